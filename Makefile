@@ -1,0 +1,94 @@
+VERSION := 0.1.0
+
+BUILD ?= build
+CLANG ?= clang
+BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+PYTEST ?= /usr/bin/python3 -m pytest
+CFLAGS ?= -O2 -g
+export FAULTLINE_CACHE ?= /var/cache/faultline-tests
+RUFF ?= $(FAULTLINE_CACHE)/lint/bin/ruff
+
+JOBS := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,FAULTLINE_CACHE)
+PACKAGES := libbpf libelf libdw libcjson sqlite3 libevent_core libseccomp
+
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wmissing-prototypes -Wformat=2 -Wno-unused-parameter \
+	-Wno-format-truncation -Wno-unknown-warning-option
+SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DFAULTLINE_VERSION='"$(VERSION)"' -Iuser -I. -isystem $(BUILD)/bpf
+HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2 -fPIE
+LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -liberty -pthread
+BPF_FLAGS := -g -O2 -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Wall -Wextra -Werror -Wno-unused-parameter \
+	-Ivmlinux -idirafter /usr/include/x86_64-linux-gnu
+
+SOURCES := $(wildcard user/*/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+SKELETON := $(BUILD)/bpf/programs.skel.h
+C_FILES = $(shell find bpf user vmlinux tests -name '*.[ch]' -o -name '*.cc')
+
+.DELETE_ON_ERROR:
+.PHONY: all help demo test test-real bench lint format clean
+
+all: $(BUILD)/faultline ## Build build/faultline; installs nothing
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+$(BUILD)/bpf/%.o: bpf/%.c $(wildcard bpf/*.h vmlinux/*.h)
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -c $< -o $@
+
+$(SKELETON): $(BPF_SOURCES:%.c=$(BUILD)/%.o)
+	$(BPFTOOL) gen object $(@D)/programs.o $^
+	$(BPFTOOL) gen skeleton $(@D)/programs.o name programs > $@
+
+$(BUILD)/user/%.o: user/%.c | $(SKELETON)
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS) -MD -MP -c $< -o $@
+
+$(BUILD)/faultline: $(OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,-z,relro,-z,now $^ $(LIBRARIES) -o $@
+
+-include $(OBJECTS:.o=.d)
+include tests/programs.mk
+
+demo: ## Catch a fault on a stand-in driver and explain it
+	@tests/setup.sh build
+	@$(MAKE) -s $(JOBS) all demo-programs
+	@$(AS_ROOT) tests/demo.sh $(BUILD)
+
+test: ## Unit tests, then the real agent against stand-in drivers
+	@tests/setup.sh build test
+	@$(MAKE) -s $(JOBS) all sim-programs unit-programs
+	@set -e; for program in $(UNIT_PROGRAMS); do $$program; done
+	$(AS_ROOT) $(PYTEST) tests/e2e
+
+test-real: ## The real agent against NVIDIA's libcuda, cudart and cuda-gdb; needs micromamba
+	@tests/setup.sh build test real
+	@$(MAKE) -s $(JOBS) all sim-programs real-programs
+	$(AS_ROOT) $(PYTEST) tests/real
+
+bench: ## Probe cost against bpftrace, and the agent's reaction times
+	@tests/setup.sh build test real bench
+	@$(MAKE) -s $(JOBS) all sim-programs bench-programs
+	$(AS_ROOT) env PYTHONPATH=tests /usr/bin/python3 tests/bench/bench.py
+
+lint: ## clang-format, clang-tidy, ruff and shellcheck
+	@tests/setup.sh build lint
+	@$(MAKE) -s $(JOBS) all
+	clang-format --dry-run --Werror $(C_FILES)
+	printf '%s\n' $(filter user/%.c tests/%.c,$(C_FILES)) | xargs -P $$(nproc) -n 4 sh -c \
+		'clang-tidy --quiet "$$@" -- $(subst ',\,$(filter-out -DFAULTLINE_VERSION%,$(SOURCE_FLAGS))) -DFAULTLINE_VERSION=\"\"' -
+	clang-tidy --quiet $(filter %.cc,$(C_FILES)) --
+	clang-tidy --quiet $(BPF_SOURCES) -- $(BPF_FLAGS)
+	$(RUFF) check tests
+	$(RUFF) format --check tests
+	shellcheck .ci/run tests/*.sh
+
+format: ## Rewrite the sources in the project's style
+	@tests/setup.sh lint
+	clang-format -i $(C_FILES)
+	$(RUFF) format tests
+
+clean: ## Remove what was built
+	rm -rf $(BUILD)

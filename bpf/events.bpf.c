@@ -1,0 +1,88 @@
+/* Building and sending events, with a copy of the thread's stack where something went wrong. */
+#include "programs.h"
+
+#define TASK_STOPPED_OR_TRACED 0xc
+
+__u64 losses[LOSS_KINDS] = {};
+
+__hidden int count_loss(__u32 cause)
+{
+    if (cause < LOSS_KINDS)
+        __sync_fetch_and_add(&losses[cause], 1);
+    return 0;
+}
+
+__hidden int event_begin(struct event *event, __u32 kind, struct task_struct *task)
+{
+    __builtin_memset(event, 0, sizeof(*event));
+    event->time_ns = bpf_ktime_get_ns();
+    event->kind = kind;
+    event->tid = visible_tid(task);
+    describe(&event->who, task);
+
+    struct process_state *state = bpf_map_lookup_elem(&processes, &event->who.pid);
+
+    if (state)
+        event->forked_from = state->forked_from;
+    return 0;
+}
+
+__hidden int event_send(struct event *event)
+{
+    if (bpf_ringbuf_output(&events, event, sizeof(*event), 0))
+        count_loss(LOSS_EVENT_RING);
+    return 0;
+}
+
+__hidden int describe_thread(struct thread_state *thread, struct task_struct *task, struct pt_regs *regs)
+{
+    struct return_instance *pending = BPF_CORE_READ(task, utask, return_instances);
+
+    thread->tid = visible_tid(task);
+    thread->ns_tid = innermost_tid(task);
+    thread->tracer = BPF_CORE_READ(task, ptrace) ? visible_pid(BPF_CORE_READ(task, parent)) : 0;
+    thread->stopped = (BPF_CORE_READ(task, __state) & TASK_STOPPED_OR_TRACED) != 0;
+    thread->after_call = 0;
+    BPF_CORE_READ_INTO(&thread->comm, task, comm);
+    bpf_probe_read_kernel(thread->registers, sizeof(thread->registers), regs);
+
+    /* Reads through a null pointer give zeros, which fill the unused slots. */
+    for (int i = 0; i < RETURN_SLOTS; i++) {
+        thread->returns[i].location = BPF_CORE_READ(pending, stack);
+        thread->returns[i].address = BPF_CORE_READ(pending, orig_ret_vaddr);
+        pending = BPF_CORE_READ(pending, next);
+    }
+    return 0;
+}
+
+__hidden int anomaly_fill(struct anomaly *anomaly, struct event *event, struct pt_regs *regs)
+{
+    struct snapshot *snapshot = &anomaly->snapshot;
+    __u64 base = PT_REGS_SP_CORE(regs) & ~(STACK_PAGE - 1ULL);
+
+    anomaly->event = *event;
+    bpf_probe_read_kernel(&anomaly->state, sizeof(anomaly->state),
+                          bpf_map_lookup_elem(&processes, &event->who.pid));
+    describe_thread(&snapshot->thread, (void *)bpf_get_current_task(), regs);
+
+    /* Page by page, because one absent page (a guard, the stack's end) fails a whole read. */
+    snapshot->stack_base = base;
+    for (__u64 page = 0; page < STACK_PAGES; page++)
+        bpf_probe_read_user(snapshot->stack + page * STACK_PAGE, STACK_PAGE,
+                            (void *)(base + page * STACK_PAGE));
+    return 0;
+}
+
+/* The caller submits the result. Where the ring is full, the event goes without its stack. */
+__hidden struct anomaly *anomaly_reserve(struct event *event, struct pt_regs *regs)
+{
+    struct anomaly *anomaly = bpf_ringbuf_reserve(&faults, sizeof(*anomaly), 0);
+
+    if (!anomaly) {
+        count_loss(LOSS_FAULT_RING);
+        event_send(event);
+        return NULL;
+    }
+    anomaly_fill(anomaly, event, regs);
+    return anomaly;
+}

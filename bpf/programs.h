@@ -1,0 +1,79 @@
+/* The maps and functions that the BPF source files share; they are linked into one object. */
+#pragma once
+
+#include "vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#include "contract.h"
+
+enum {
+    SIGILL = 4,
+    SIGTRAP = 5,
+    SIGABRT = 6,
+    SIGBUS = 7,
+    SIGFPE = 8,
+    SIGSEGV = 11,
+    SIGCHLD = 17,
+    SIGCONT = 18,
+    SIGSTOP = 19,
+    SIGTSTP = 20,
+    SIGTTOU = 22,
+    SIGSYS = 31,
+};
+
+#define SECOND_NS 1000000000ULL
+
+#define PID_TABLE(name, value_type, entries)                                                                 \
+    struct {                                                                                                 \
+        __uint(type, BPF_MAP_TYPE_HASH);                                                                     \
+        __uint(map_flags, BPF_F_NO_PREALLOC);                                                                \
+        __uint(max_entries, entries);                                                                        \
+        __type(key, __u32);                                                                                  \
+        __type(value, value_type);                                                                           \
+    } name __weak SEC(".maps")
+
+#define RING(name, bytes)                                                                                    \
+    struct {                                                                                                 \
+        __uint(type, BPF_MAP_TYPE_RINGBUF);                                                                  \
+        __uint(max_entries, bytes);                                                                          \
+    } name __weak SEC(".maps")
+
+PID_TABLE(processes, struct process_state, MAX_PROCESSES);
+/* The watched command and its descendants. */
+PID_TABLE(family, __u8, 4 * MAX_PROCESSES);
+RING(events, 512 << 10);
+RING(faults, 4 << 20);
+
+extern const volatile struct bpf_settings settings;
+
+/* scope.bpf.c */
+__hidden __u32 visible_tid(struct task_struct *task);
+__hidden __u32 visible_pid(struct task_struct *task);
+__hidden __u32 innermost_tid(struct task_struct *task);
+__hidden __u32 current_pid(void);
+__hidden bool in_scope(struct task_struct *task);
+__hidden bool belongs_to_agent(struct task_struct *task);
+__hidden int describe(struct who *who, struct task_struct *task);
+
+/* events.bpf.c */
+__hidden int count_loss(__u32 cause);
+__hidden int event_begin(struct event *event, __u32 kind, struct task_struct *task);
+__hidden int event_send(struct event *event);
+__hidden int describe_thread(struct thread_state *thread, struct task_struct *task, struct pt_regs *regs);
+__hidden int anomaly_fill(struct anomaly *anomaly, struct event *event, struct pt_regs *regs);
+__hidden struct anomaly *anomaly_reserve(struct event *event, struct pt_regs *regs);
+
+/* lifecycle.bpf.c */
+__hidden struct process_state *process_add(__u32 pid);
+
+/* hold.bpf.c */
+__hidden __u32 hold_current(__u32 pid);
+__hidden int hold_note_stop(__u32 pid, __u32 signal);
+__hidden int hold_note_continue(struct task_struct *task, __u32 pid);
+__hidden int hold_note_exit(__u32 pid);
+
+/* signals.bpf.c */
+__hidden int report_unfinished_handler(struct task_struct *task);

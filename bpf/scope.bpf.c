@@ -1,0 +1,126 @@
+/* Who a task is, as the agent sees it, and whether the agent may look at it. */
+#include "programs.h"
+
+#define MAX_PID_LEVELS 8
+#define MAX_HIERARCHIES 16
+#define MAX_CGROUP_DEPTH 24
+#define MAX_HELPER_DEPTH 4
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+const volatile struct bpf_settings settings = {};
+
+static struct upid *upid_at(struct pid *pid, __u32 level)
+{
+    return (void *)&pid->numbers[0] + (__u64)level * bpf_core_type_size(struct upid);
+}
+
+/* Zero for a task outside the agent's PID namespace. bpf_get_ns_current_pid_tgid() would not do: it
+ * fails for tasks in namespaces below that one. */
+__hidden __u32 visible_tid(struct task_struct *task)
+{
+    if (!settings.nested)
+        return BPF_CORE_READ(task, pid);
+
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    __u32 deepest = BPF_CORE_READ(pid, level);
+
+    for (__u32 level = 1; level < MAX_PID_LEVELS && level <= deepest; level++) {
+        struct upid *upid = upid_at(pid, level);
+
+        if (BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace)
+            return BPF_CORE_READ(upid, nr);
+    }
+    return 0;
+}
+
+__hidden __u32 visible_pid(struct task_struct *task)
+{
+    return visible_tid(BPF_CORE_READ(task, group_leader));
+}
+
+__hidden __u32 innermost_tid(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    struct upid *upid = upid_at(pid, BPF_CORE_READ(pid, level));
+
+    return BPF_CORE_READ(upid, nr);
+}
+
+__hidden __u32 current_pid(void)
+{
+    if (!settings.nested)
+        return bpf_get_current_pid_tgid() >> 32;
+    return visible_pid((void *)bpf_get_current_task());
+}
+
+/* The task's cgroup in the hierarchy of the watched one. The list serves cgroup v1 and v2 alike. */
+static __noinline struct cgroup *cgroup_of(struct task_struct *task)
+{
+    struct css_set *set = BPF_CORE_READ(task, cgroups);
+    struct list_head *head = &set->cgrp_links;
+    struct list_head *node = BPF_CORE_READ(head, next);
+
+    for (int i = 0; i < MAX_HIERARCHIES && node != head; i++) {
+        struct cgrp_cset_link *link = (void *)node - bpf_core_field_offset(struct cgrp_cset_link, cgrp_link);
+        struct cgroup *cgroup = BPF_CORE_READ(link, cgrp);
+
+        if ((__u32)BPF_CORE_READ(cgroup, root, hierarchy_id) == settings.cgroup_hierarchy)
+            return cgroup;
+        node = BPF_CORE_READ(node, next);
+    }
+    return NULL;
+}
+
+static bool in_cgroup(struct task_struct *task)
+{
+    struct cgroup *cgroup = cgroup_of(task);
+
+    for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; depth++) {
+        if (BPF_CORE_READ(cgroup, kn, id) == settings.cgroup_id)
+            return true;
+        cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+    }
+    return false;
+}
+
+__hidden bool in_scope(struct task_struct *task)
+{
+    __u32 pid = visible_pid(task);
+
+    if (!pid || pid == settings.agent_pid)
+        return false;
+    if (settings.scope == SCOPE_COMMAND)
+        return bpf_map_lookup_elem(&family, &pid) != NULL;
+    return settings.scope == SCOPE_NODE || in_cgroup(task);
+}
+
+/* True for a launcher and its debugger: they share a session whose leader is the agent's child. */
+__hidden bool belongs_to_agent(struct task_struct *task)
+{
+    struct pid *session = BPF_CORE_READ(task, signal, pids[PIDTYPE_SID]);
+
+    for (int depth = 0; depth < MAX_HELPER_DEPTH; depth++) {
+        struct task_struct *parent = BPF_CORE_READ(task, real_parent);
+        __u32 pid = visible_pid(task);
+
+        if (BPF_CORE_READ(task, group_leader, thread_pid) == session)
+            return visible_pid(parent) == settings.agent_pid && !bpf_map_lookup_elem(&family, &pid);
+        task = parent;
+    }
+    return false;
+}
+
+__hidden int describe(struct who *who, struct task_struct *task)
+{
+    struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+
+    who->born_ns = BPF_CORE_READ(leader, start_time);
+    who->born_boottime_ns = BPF_CORE_READ(leader, start_boottime);
+    who->pid = visible_tid(leader);
+    who->ns_pid = innermost_tid(leader);
+    who->parent = visible_pid(BPF_CORE_READ(leader, real_parent));
+    who->uid = BPF_CORE_READ(task, cred, uid.val);
+    who->mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
+    return BPF_CORE_READ_INTO(&who->comm, leader, comm);
+}

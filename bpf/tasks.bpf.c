@@ -1,0 +1,37 @@
+/* Answers user space's questions about tasks, without stopping or tracing them. */
+#include "programs.h"
+
+/* The process asked about; zero asks list_processes for all of them. */
+__u32 wanted_pid = 0;
+
+static bool is_wanted(struct task_struct *task)
+{
+    return task && BPF_CORE_READ(task, mm) && (!wanted_pid || visible_pid(task) == wanted_pid) &&
+           in_scope(task);
+}
+
+SEC("iter/task")
+int list_processes(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct who who = {};
+
+    if (!is_wanted(task) || BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid))
+        return 0;
+    describe(&who, task);
+    bpf_seq_write(context->meta->seq, &who, sizeof(who));
+    return 0;
+}
+
+SEC("iter/task")
+int list_threads(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct thread_state thread = {};
+
+    if (!task || !is_wanted(task))
+        return 0;
+    describe_thread(&thread, task, (void *)bpf_task_pt_regs(task));
+    bpf_seq_write(context->meta->seq, &thread, sizeof(thread));
+    return 0;
+}

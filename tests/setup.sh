@@ -1,0 +1,66 @@
+#!/bin/bash
+# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|lint|real|bench...
+set -euo pipefail
+
+cache=${FAULTLINE_CACHE:-/var/cache/faultline-tests}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+debian() {
+    local package missing=()
+    if ! command -v dpkg-query >/dev/null; then
+        echo "Not a Debian system; make sure that it has the like of: $*" >&2
+        return
+    fi
+    for package; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    echo "Installing ${missing[*]}" >&2
+    as_root apt-get -qq update
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+conda_environment() {
+    local name=$1 micromamba
+    shift
+    [ ! -e "$cache/$name/.complete" ] || return 0
+    if ! micromamba=$(command -v micromamba); then
+        echo "This target takes $* from conda-forge: install micromamba first." >&2
+        exit 1
+    fi
+    echo "Installing $*" >&2
+    as_root mkdir -p "$cache"
+    as_root "$micromamba" create -q -y -p "$cache/$name" -c conda-forge "$@" >/dev/null
+    as_root touch "$cache/$name/.complete"
+}
+
+cuda() {
+    conda_environment "cuda-$1" "cuda-gdb=$1" "cuda-compat=$1" "cuda-cudart=$1" "cuda-cudart-static=$1"
+}
+
+for group; do
+    case $group in
+    build)
+        debian gcc libc6-dev clang bpftool pkg-config libbpf-dev libelf-dev libdw-dev zlib1g-dev libcjson-dev \
+            libsqlite3-dev libevent-dev libseccomp-dev libiberty-dev gdb
+        ;;
+    test) debian g++ libcmocka-dev python3-pytest runc strace util-linux ;;
+    lint)
+        debian clang-format clang-tidy shellcheck libcmocka-dev
+        conda_environment lint ruff
+        ;;
+    real)
+        debian binutils
+        cuda 12.9
+        cuda 13.2
+        ;;
+    bench) debian bpftrace ;;
+    *)
+        echo "unknown group: $group" >&2
+        exit 2
+        ;;
+    esac
+done

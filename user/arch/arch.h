@@ -1,0 +1,36 @@
+/* All that user space knows about one processor architecture: registers, and where to put a probe. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "bpf/contract.h"
+
+#define ARCH_MAX_DWARF_REGISTERS 33
+/* How much of a function arch_probe_offset() wants to see. */
+#define ARCH_PROLOGUE_BYTES 48
+
+extern const unsigned arch_elf_machine;
+extern const unsigned arch_audit_id;
+extern const char arch_dynamic_loader[];
+
+/* How far into a function its probe can go and be cheaper than at the first byte; zero if unsure. */
+size_t arch_probe_offset(const uint8_t *code, size_t size);
+
+/* Registers are laid out as the kernel saves them, which is also how ptrace's NT_PRSTATUS begins. */
+uint64_t arch_pc(const __u64 *registers);
+uint64_t arch_sp(const __u64 *registers);
+/* Returns how many it filled. */
+size_t arch_dwarf_registers(const __u64 *registers, uint64_t *dwarf);
+
+/* A thread that is stopped by a return probe stands in the kernel's trampoline page, where no unwinder
+ * finds its way. This does the page's last instructions on the registers, given the stack's top. */
+#define ARCH_TRAMPOLINE_WORDS 3
+bool arch_in_trampoline(const __u64 *registers, uint64_t page);
+void arch_leave_trampoline(__u64 *registers, const uint64_t *stack);
+/* Undoes a call that jumped to where no code is, given the stack's top word. */
+void arch_undo_call(__u64 *registers, uint64_t top);
+
+/* Whether a stack holds the frame of a signal that interrupted those registers. */
+bool arch_has_signal_frame(const struct snapshot *snapshot, const __u64 *interrupted);

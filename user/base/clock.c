@@ -1,0 +1,41 @@
+#include "base/clock.h"
+
+#include <limits.h>
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec time;
+
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+uint64_t clock_now(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t clock_to_wall(uint64_t instant)
+{
+    return read_clock(CLOCK_REALTIME) - clock_now() + instant;
+}
+
+struct timespec clock_timespec(uint64_t nanoseconds)
+{
+    return (struct timespec){.tv_sec = (time_t)(nanoseconds / SECOND), .tv_nsec = (long)(nanoseconds % SECOND)};
+}
+
+void clock_sleep(uint64_t duration)
+{
+    struct timespec time = clock_timespec(duration);
+
+    nanosleep(&time, NULL);
+}
+
+int clock_poll_timeout(uint64_t deadline)
+{
+    uint64_t now = clock_now();
+    uint64_t left = deadline > now ? (deadline - now - 1) / MILLISECOND + 1 : 0;
+
+    return left > INT_MAX ? INT_MAX : (int)left;
+}

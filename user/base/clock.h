@@ -1,0 +1,18 @@
+/* Time. Every instant in the program is CLOCK_MONOTONIC nanoseconds until it is stored or shown. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+#define MILLISECOND 1000000ULL
+#define SECOND (1000 * MILLISECOND)
+#define MINUTE (60 * SECOND)
+
+uint64_t clock_now(void);
+/* Nanoseconds since 1970 of a monotonic instant. */
+uint64_t clock_to_wall(uint64_t instant);
+struct timespec clock_timespec(uint64_t nanoseconds);
+void clock_sleep(uint64_t duration);
+/* The timeout that makes poll() return at the deadline. */
+int clock_poll_timeout(uint64_t deadline);

@@ -1,0 +1,24 @@
+/* Errors that carry their explanation to the user, and the log. */
+#pragma once
+
+#define EXIT_USAGE 2
+
+struct error {
+    char text[512];
+};
+
+void error_format(struct error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Appends ": " and errno's text, and returns errno. */
+int error_format_errno(struct error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+static inline int error_negative(int code)
+{
+    return code > 0 ? -code : -1;
+}
+
+/* Both fill the error and give a negative errno to return. */
+#define error_set(error, code, ...) (error_format(error, __VA_ARGS__), error_negative(code))
+#define error_errno(error, ...) error_negative(error_format_errno(error, __VA_ARGS__))
+
+/* One line on stderr after "faultline: ", with control characters escaped. */
+void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));

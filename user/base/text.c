@@ -1,0 +1,138 @@
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+
+void text_copy(char *out, size_t size, const char *text)
+{
+    snprintf(out, size, "%s", text ? text : "");
+}
+
+static bool steers_output(uint32_t point)
+{
+    bool control = point < 0x20 || (point >= 0x7f && point < 0xa0);
+    bool separator_or_bidi = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+
+    return control || separator_or_bidi;
+}
+
+/* The length of the harmless character that starts here, or zero. */
+static size_t harmless_length(const unsigned char *text)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    size_t length = text[0] < 0x80 ? 1 : text[0] < 0xc0 ? 0 : text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
+
+    if (!length || text[0] > 0xf4)
+        return 0;
+
+    uint32_t point = length == 1 ? text[0] : text[0] & (0xffU >> (length + 1));
+
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (text[i] & 0x3f);
+    }
+    if (point < smallest[length] || point > 0x10ffff || (point >= 0xd800 && point < 0xe000))
+        return 0;
+    return steers_output(point) ? 0 : length;
+}
+
+char *text_clean(char *out, size_t size, const char *text)
+{
+    const unsigned char *next = (const unsigned char *)text;
+    size_t used = 0;
+
+    while (*next) {
+        size_t length = harmless_length(next);
+
+        if (used + (length ? length : 4) >= size)
+            break;
+        if (length) {
+            memcpy(out + used, next, length);
+            used += length;
+            next += length;
+        } else {
+            used += (size_t)snprintf(out + used, size - used, "\\x%02x", *next++);
+        }
+    }
+    out[used] = '\0';
+    return out;
+}
+
+bool text_starts(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+const char *text_basename(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+/* FNV-1a. The terminator counts, so that "ab", "c" differs from "a", "bc". */
+uint64_t text_hash(uint64_t hash, const char *text)
+{
+    do
+        hash = (hash ^ (unsigned char)*text) * 0x100000001b3ULL;
+    while (*text++);
+    return hash;
+}
+
+struct unit {
+    const char *suffix;
+    uint64_t scale;
+};
+
+static int parse_quantity(const char *text, const struct unit *units, size_t count, uint64_t *value)
+{
+    size_t digits = strspn(text, "0123456789.");
+    const char *suffix = text + digits + strspn(text + digits, " ");
+    char *end;
+    double number = strtod(text, &end);
+
+    if (!digits || end != text + digits)
+        return -EINVAL;
+    for (size_t i = 0; i < count; i++) {
+        double scaled = number * (double)units[i].scale;
+
+        if (strcasecmp(suffix, units[i].suffix) == 0 && scaled >= 1 && scaled < 1e18) {
+            *value = (uint64_t)(scaled + 0.5);
+            return 0;
+        }
+    }
+    return -EINVAL;
+}
+
+int text_to_duration(const char *text, uint64_t *nanoseconds)
+{
+    static const struct unit units[] = {{"ms", MILLISECOND}, {"s", SECOND}, {"m", MINUTE}, {"h", 60 * MINUTE}};
+
+    return parse_quantity(text, units, COUNT(units), nanoseconds);
+}
+
+int text_to_bytes(const char *text, uint64_t *bytes)
+{
+    static const struct unit units[] = {{"K", 1 << 10}, {"Ki", 1 << 10}, {"KiB", 1 << 10},
+                                        {"M", 1 << 20}, {"Mi", 1 << 20}, {"MiB", 1 << 20},
+                                        {"G", 1 << 30}, {"Gi", 1 << 30}, {"GiB", 1 << 30}};
+
+    return parse_quantity(text, units, COUNT(units), bytes);
+}
+
+char *text_from_bytes(char *out, size_t size, uint64_t bytes)
+{
+    static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    double value = (double)bytes;
+    size_t unit = 0;
+
+    for (; value >= 1024 && unit + 1 < COUNT(names); unit++)
+        value /= 1024;
+    snprintf(out, size, "%.4g %s", value, names[unit]);
+    return out;
+}

@@ -1,0 +1,26 @@
+/* Strings: bounded copies, hashes, units, and making a job's bytes safe to show. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define HASH_START 0xcbf29ce484222325ULL
+
+/* Cuts the text to fit. NULL copies as "". */
+void text_copy(char *out, size_t size, const char *text);
+#define TEXT_COPY(array, text) text_copy(array, sizeof(array), text)
+#define TEXT_TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
+
+/* Gives valid UTF-8 with \xNN in place of anything that could steer a terminal. Returns out. */
+char *text_clean(char *out, size_t size, const char *text);
+
+bool text_starts(const char *text, const char *prefix);
+const char *text_basename(const char *path);
+uint64_t text_hash(uint64_t hash, const char *text);
+
+/* "500ms", "1.5s", "5m", "2h"; "64M", "1GiB". Both return -EINVAL for anything else, and for zero. */
+int text_to_duration(const char *text, uint64_t *nanoseconds);
+int text_to_bytes(const char *text, uint64_t *bytes);
+/* "512 MiB". Returns out. */
+char *text_from_bytes(char *out, size_t size, uint64_t bytes);

@@ -1,0 +1,188 @@
+/* The kernel types that the BPF programs read, with only the fields they use. CO-RE finds each field
+ * by name in the running kernel, so order and padding here mean nothing. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+/* Makes bpf_tracing.h use the kernel's own register names. */
+#define __VMLINUX_H__
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+#if defined(__TARGET_ARCH_x86)
+#include "x86_64.h"
+#else
+#error "no register definitions for this architecture"
+#endif
+
+struct list_head {
+    struct list_head *next;
+};
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct mnt_namespace {
+    struct ns_common ns;
+};
+
+struct nsproxy {
+    struct mnt_namespace *mnt_ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+enum pid_type {
+    PIDTYPE_PGID = 2,
+    PIDTYPE_SID = 3,
+};
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+typedef struct {
+    unsigned long sig[1];
+} sigset_t;
+
+typedef struct {
+    unsigned int val;
+} kuid_t;
+
+struct cred {
+    kuid_t uid;
+};
+
+struct wait_queue_head {
+    struct list_head head;
+};
+
+struct wait_queue_entry {
+    struct list_head entry;
+};
+
+struct wait_opts {
+    int wo_flags;
+    struct wait_queue_entry child_wait;
+};
+
+struct signal_struct {
+    atomic_t live;
+    struct wait_queue_head wait_chldexit;
+    int group_exit_code;
+    unsigned int flags;
+    struct pid *pids[4];
+};
+
+struct sigaction {
+    void *sa_handler;
+};
+
+struct k_sigaction {
+    struct sigaction sa;
+};
+
+struct sighand_struct {
+    struct k_sigaction action[64];
+};
+
+struct kernfs_node {
+    __u64 id;
+};
+
+struct cgroup_root {
+    int hierarchy_id;
+};
+
+struct cgroup;
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+    struct cgroup_root *root;
+};
+
+struct cgrp_cset_link {
+    struct cgroup *cgrp;
+    struct list_head cgrp_link;
+};
+
+struct css_set {
+    struct list_head cgrp_links;
+};
+
+struct return_instance {
+    unsigned long stack;
+    unsigned long orig_ret_vaddr;
+    struct return_instance *next;
+};
+
+struct uprobe_task {
+    struct return_instance *return_instances;
+};
+
+struct mm_struct;
+
+struct task_struct {
+    unsigned int __state;
+    unsigned int ptrace;
+    struct mm_struct *mm;
+    int exit_code;
+    int pid;
+    int tgid;
+    struct task_struct *real_parent;
+    struct task_struct *parent;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    __u64 start_time;
+    __u64 start_boottime;
+    const struct cred *cred;
+    char comm[16];
+    struct nsproxy *nsproxy;
+    struct signal_struct *signal;
+    struct sighand_struct *sighand;
+    sigset_t blocked;
+    struct css_set *cgroups;
+    struct uprobe_task *utask;
+};
+
+struct seq_file;
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+};
+
+#pragma clang attribute pop
+
+/* The start of siginfo, which is fixed by the ABI of every 64-bit architecture. */
+struct siginfo_head {
+    int number;
+    int error;
+    int code;
+    __u64 address;
+};
