@@ -48,7 +48,7 @@ static __u32 classify(union call_spec spec, __s32 code)
 static __noinline int report_call(struct pt_regs *regs, __u32 kind, __u64 cookie, __s32 code)
 {
     union call_spec spec = {.cookie = cookie};
-    struct event event;
+    struct occurrence event;
 
     event_begin(&event, kind, (void *)bpf_get_current_task());
     event.api = spec.api;
@@ -70,7 +70,7 @@ static __noinline struct process_state *announce(__u32 pid)
 {
     struct task_struct *task = (void *)bpf_get_current_task();
     struct process_state *state = in_scope(task) ? process_add(pid) : NULL;
-    struct event event;
+    struct occurrence event;
 
     if (state) {
         state->announced = 1;

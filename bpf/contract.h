@@ -171,7 +171,7 @@ enum event_kind {
     EVENT_ALLOC_SAMPLE,
 };
 
-struct event {
+struct occurrence {
     __u64 time_ns;
     __u64 address;
     struct who who;
@@ -210,12 +210,12 @@ struct snapshot {
 };
 
 struct summary {
-    struct event event;
+    struct occurrence event;
     struct process_state state;
 };
 
 struct anomaly {
-    struct event event;
+    struct occurrence event;
     struct process_state state;
     struct snapshot snapshot;
 };

@@ -12,7 +12,7 @@ __hidden int count_loss(__u32 cause)
     return 0;
 }
 
-__hidden int event_begin(struct event *event, __u32 kind, struct task_struct *task)
+__hidden int event_begin(struct occurrence *event, __u32 kind, struct task_struct *task)
 {
     __builtin_memset(event, 0, sizeof(*event));
     event->time_ns = bpf_ktime_get_ns();
@@ -27,7 +27,7 @@ __hidden int event_begin(struct event *event, __u32 kind, struct task_struct *ta
     return 0;
 }
 
-__hidden int event_send(struct event *event)
+__hidden int event_send(struct occurrence *event)
 {
     if (bpf_ringbuf_output(&events, event, sizeof(*event), 0))
         count_loss(LOSS_EVENT_RING);
@@ -55,7 +55,7 @@ __hidden int describe_thread(struct thread_state *thread, struct task_struct *ta
     return 0;
 }
 
-__hidden int anomaly_fill(struct anomaly *anomaly, struct event *event, struct pt_regs *regs)
+__hidden int anomaly_fill(struct anomaly *anomaly, struct occurrence *event, struct pt_regs *regs)
 {
     struct snapshot *snapshot = &anomaly->snapshot;
     __u64 base = PT_REGS_SP_CORE(regs) & ~(STACK_PAGE - 1ULL);
@@ -74,7 +74,7 @@ __hidden int anomaly_fill(struct anomaly *anomaly, struct event *event, struct p
 }
 
 /* The caller submits the result. Where the ring is full, the event goes without its stack. */
-__hidden struct anomaly *anomaly_reserve(struct event *event, struct pt_regs *regs)
+__hidden struct anomaly *anomaly_reserve(struct occurrence *event, struct pt_regs *regs)
 {
     struct anomaly *anomaly = bpf_ringbuf_reserve(&faults, sizeof(*anomaly), 0);
 

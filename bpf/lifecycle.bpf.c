@@ -96,7 +96,7 @@ int BPF_PROG(on_exit, struct task_struct *task)
 SEC("raw_tp/cgroup_attach_task")
 int BPF_PROG(on_cgroup_move, struct cgroup *cgroup, const char *path, struct task_struct *task)
 {
-    struct event event;
+    struct occurrence event;
 
     if (settings.scope != SCOPE_CGROUP || !in_scope(task))
         return 0;

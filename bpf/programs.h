@@ -60,11 +60,11 @@ __hidden int describe(struct who *who, struct task_struct *task);
 
 /* events.bpf.c */
 __hidden int count_loss(__u32 cause);
-__hidden int event_begin(struct event *event, __u32 kind, struct task_struct *task);
-__hidden int event_send(struct event *event);
+__hidden int event_begin(struct occurrence *event, __u32 kind, struct task_struct *task);
+__hidden int event_send(struct occurrence *event);
 __hidden int describe_thread(struct thread_state *thread, struct task_struct *task, struct pt_regs *regs);
-__hidden int anomaly_fill(struct anomaly *anomaly, struct event *event, struct pt_regs *regs);
-__hidden struct anomaly *anomaly_reserve(struct event *event, struct pt_regs *regs);
+__hidden int anomaly_fill(struct anomaly *anomaly, struct occurrence *event, struct pt_regs *regs);
+__hidden struct anomaly *anomaly_reserve(struct occurrence *event, struct pt_regs *regs);
 
 /* lifecycle.bpf.c */
 __hidden struct process_state *process_add(__u32 pid);

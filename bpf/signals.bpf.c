@@ -58,7 +58,7 @@ __hidden int report_unfinished_handler(struct task_struct *task)
     return 0;
 }
 
-static void save_handled(struct event *event, struct process_state *state, struct pt_regs *regs)
+static void save_handled(struct occurrence *event, struct process_state *state, struct pt_regs *regs)
 {
     struct anomaly *earlier = recently_handled(event->tid);
     struct anomaly *slot = slot_of(event->tid);
@@ -70,7 +70,7 @@ static void save_handled(struct event *event, struct process_state *state, struc
     state->signalled_tid = event->tid;
 }
 
-static void report_fatal(struct event *event, struct process_state *state, struct pt_regs *regs)
+static void report_fatal(struct occurrence *event, struct process_state *state, struct pt_regs *regs)
 {
     if (state) {
         if (__sync_lock_test_and_set(&state->crashed, 1))
@@ -127,7 +127,7 @@ int BPF_PROG(on_signal_deliver, int signal, void *info, struct k_sigaction *acti
     bool fatal = (__u64)BPF_CORE_READ(action, sa.sa_handler) == SIG_DFL &&
                  !(BPF_CORE_READ(task, signal, flags) & SIGNAL_UNKILLABLE);
     struct siginfo_head head;
-    struct event event;
+    struct occurrence event;
 
     /* A process can die before user space has seen it map the driver, so any death in scope counts. */
     if (!state && !(fatal && in_scope(task)))
@@ -171,7 +171,7 @@ static __noinline int note_tracer(struct task_struct *task)
     __u32 tracer_pid = visible_pid(tracer);
     struct process_state *state = bpf_map_lookup_elem(&processes, &pid);
     __u64 now = bpf_ktime_get_ns();
-    struct event event;
+    struct occurrence event;
 
     if (!state || (state->tracer_ns && (state->tracer == tracer_pid || now - state->tracer_ns < SECOND_NS / 100)) ||
         belongs_to_agent(tracer))

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -144,7 +145,7 @@ static int allow_only_computing(void)
 {
     static const int allowed[] = {
         SCMP_SYS(read),   SCMP_SYS(pread64), SCMP_SYS(write),   SCMP_SYS(lseek),     SCMP_SYS(close),
-        SCMP_SYS(fstat),  SCMP_SYS(mmap),    SCMP_SYS(munmap),  SCMP_SYS(mremap),    SCMP_SYS(mprotect),
+        SCMP_SYS(fstat),  SCMP_SYS(munmap),  SCMP_SYS(mremap),    SCMP_SYS(mprotect),
         SCMP_SYS(brk),    SCMP_SYS(madvise), SCMP_SYS(futex),   SCMP_SYS(getrandom), SCMP_SYS(rt_sigreturn),
         SCMP_SYS(exit),   SCMP_SYS(exit_group),
     };
@@ -159,6 +160,10 @@ static int allow_only_computing(void)
                                   SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH, 0));
     if (!result)
         result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1, SCMP_A1(SCMP_CMP_EQ, F_GETFD, 0));
+    /* A mapped file would count against the memory cap whole; refused, libelf reads just what it needs. */
+    if (!result)
+        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
+                                  SCMP_A3(SCMP_CMP_MASKED_EQ, MAP_ANONYMOUS, MAP_ANONYMOUS));
     if (!result)
         result = seccomp_load(filter);
     seccomp_release(filter);

@@ -1,0 +1,294 @@
+#include "agent/agent.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include "agent/chores.h"
+#include "agent/command.h"
+#include "agent/feed.h"
+#include "agent/roster.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "probe/host.h"
+#include "probe/preflight.h"
+#include "probe/selftest.h"
+
+#define HOUSEKEEPING SECOND
+#define START_POLL (2 * MILLISECOND)
+#define START_PATIENCE (10 * SECOND)
+#define STOP_PATIENCE (15 * SECOND)
+
+enum { ON_SIGNAL, ON_FIND, ON_WINDOW, ON_HOUSEKEEPING, ON_START_POLL, SOURCES };
+
+struct agent {
+    const struct settings *settings;
+    struct services services;
+    struct command command;
+    struct event_base *loop;
+    struct event *sources[SOURCES];
+    struct feed *feed;
+    struct roster *roster;
+    struct chores *chores;
+    struct uprobes *trial_probes;
+    int signals;
+    int status;
+};
+
+static void deliver(void *context, struct news *news)
+{
+    struct agent *agent = context;
+
+    if (news->observation && news->observation->event.kind == EVENT_ENTERED) {
+        chores_scan(agent->chores, news->pid);
+        news_free(news);
+    } else {
+        roster_route(agent->roster, news);
+    }
+}
+
+static void rescan(void *context)
+{
+    chores_scan(((struct agent *)context)->chores, 0);
+}
+
+static void on_find(evutil_socket_t fd, short what, void *context)
+{
+    struct agent *agent = context;
+    struct who who;
+
+    while (chores_take_find(agent->chores, &who))
+        roster_admit(agent->roster, &who);
+}
+
+static void on_window(evutil_socket_t fd, short what, void *context)
+{
+    roster_tell_all(((struct agent *)context)->roster, NEWS_WINDOW);
+}
+
+static void on_housekeeping(evutil_socket_t fd, short what, void *context)
+{
+    struct agent *agent = context;
+
+    if (escalator_check_guard(agent->services.escalator))
+        roster_tell_all(agent->roster, NEWS_REARM);
+    feed_drain(agent->feed);
+    if (roster_sweep(agent->roster))
+        chores_sweep_ranges(agent->chores);
+}
+
+static bool is_idle(struct agent *agent)
+{
+    return __atomic_load_n(&agent->services.busy, __ATOMIC_ACQUIRE) == 0;
+}
+
+/* Ready means that what was running already has its probes. */
+static void on_start_poll(evutil_socket_t fd, short what, void *context)
+{
+    struct agent *agent = context;
+    bool has_scanned = is_idle(agent);
+
+    on_find(fd, what, agent);
+    if (!(has_scanned && is_idle(agent)) && clock_now() - agent->services.started < START_PATIENCE)
+        return;
+    event_del(agent->sources[ON_START_POLL]);
+    chores_close_probes(agent->chores, agent->trial_probes);
+    agent->trial_probes = NULL;
+    log_line("ready");
+    command_let_run(&agent->command);
+}
+
+static void on_signal(evutil_socket_t fd, short what, void *context)
+{
+    struct agent *agent = context;
+    struct signalfd_siginfo signal;
+
+    while (read(agent->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+        int status = command_poll(&agent->command);
+
+        if (status >= 0) {
+            agent->status = status;
+            event_base_loopbreak(agent->loop);
+        } else if (signal.ssi_signo == SIGCHLD) {
+            continue;
+        } else if (agent->command.pid) {
+            /* What the terminal sends reaches the command by itself. */
+            if (signal.ssi_code != SI_KERNEL)
+                kill(agent->command.pid, (int)signal.ssi_signo);
+        } else if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT || signal.ssi_signo == SIGQUIT) {
+            event_base_loopbreak(agent->loop);
+        }
+    }
+}
+
+/* Before any thread starts, so that all inherit the mask. */
+static int take_signals(struct agent *agent, struct error *error)
+{
+    static const int taken[] = {SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD};
+    sigset_t set;
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT(taken); i++)
+        sigaddset(&set, taken[i]);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    agent->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    return agent->signals < 0 ? error_errno(error, "signalfd") : 0;
+}
+
+static void raise_file_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static void pin_host_library(void *context, const char *path)
+{
+    struct error error;
+
+    if (libraries_pin(context, path, &error))
+        log_line("not probing %s: %s", path, error.text);
+}
+
+static int start_probing(struct agent *agent, struct error *error)
+{
+    const struct settings *settings = agent->settings;
+    struct services *services = &agent->services;
+    enum probe_depth depth = settings->depth;
+
+    if (depth != PROBES_FULL)
+        services->blindness = depth == PROBES_ENTRY ? "--probes entry sees no results" : "--probes none sees no calls";
+    if (depth == PROBES_FULL && selftest_return_probes(services->kernel, &agent->trial_probes, error)) {
+        log_line("using entry probes only, which see no results: %s", error->text);
+        services->blindness = "return probes are not safe on this kernel, so no results are seen";
+        depth = PROBES_ENTRY;
+    }
+
+    int result = libraries_new(services->kernel, depth, &services->libraries);
+
+    if (result)
+        return error_set(error, -result, "cannot keep track of libraries: %s", strerror(-result));
+    for (size_t i = 0; i < settings->library_count; i++) {
+        if ((result = libraries_pin(services->libraries, settings->libraries[i], error))) {
+            agent->status = EXIT_USAGE;
+            return error_set(error, -result, "--library %s: %s", settings->libraries[i], error->text);
+        }
+    }
+    host_libraries(pin_host_library, services->libraries);
+    return 0;
+}
+
+static int add_source(struct agent *agent, int source, int fd, uint64_t period, event_callback_fn callback)
+{
+    struct timeval interval = {.tv_sec = (time_t)(period / SECOND), .tv_usec = (suseconds_t)(period % SECOND / 1000)};
+
+    agent->sources[source] = event_new(agent->loop, fd, EV_PERSIST | (period ? 0 : EV_READ), callback, agent);
+    return !agent->sources[source] || event_add(agent->sources[source], period ? &interval : NULL);
+}
+
+static int start_loop(struct agent *agent, struct error *error)
+{
+    struct feed_handlers handlers = {.deliver = deliver, .mappings_lost = rescan, .context = agent};
+
+    agent->loop = event_base_new();
+    agent->roster = roster_new(&agent->services);
+    if (!agent->loop || !agent->roster || chores_new(&agent->services, &agent->chores) ||
+        add_source(agent, ON_SIGNAL, agent->signals, 0, on_signal) ||
+        add_source(agent, ON_FIND, chores_fd(agent->chores), 0, on_find) ||
+        add_source(agent, ON_WINDOW, -1, agent->settings->window, on_window) ||
+        add_source(agent, ON_HOUSEKEEPING, -1, HOUSEKEEPING, on_housekeeping) ||
+        add_source(agent, ON_START_POLL, -1, START_POLL, on_start_poll))
+        return error_errno(error, "cannot start the event loop");
+
+    int result = feed_new(agent->loop, agent->services.kernel, &handlers, &agent->feed, error);
+
+    /* In this order, a library is mapped either before the scan or within sight of the feed. */
+    agent->services.started = clock_now();
+    if (!result)
+        chores_scan(agent->chores, 0);
+    return result;
+}
+
+/* What a wrong flag can cause exits 2; what the machine lacks exits 1. */
+static int start(struct agent *agent, struct error *error)
+{
+    const struct settings *settings = agent->settings;
+    struct services *services = &agent->services;
+    struct kernel_options options = {
+        .scope = settings->command ? SCOPE_COMMAND : settings->cgroup ? SCOPE_CGROUP : SCOPE_NODE,
+        .cgroup = settings->cgroup,
+        .method = settings->method,
+    };
+    int result;
+
+    if (settings->cgroup && (result = preflight_cgroup(settings->cgroup, &(struct bpf_settings){0}, error))) {
+        agent->status = EXIT_USAGE;
+        return result;
+    }
+    if ((settings->command && (result = command_fork(&agent->command, settings->command, error))) ||
+        (result = take_signals(agent, error)))
+        return result;
+    raise_file_limit();
+    if ((result = kernel_new(&options, &services->kernel, error)) ||
+        (result = store_open_for_writing(settings->state_dir, settings->quota, &services->store, error)) ||
+        (result = escalator_new(services->kernel, &settings->escalation, &services->escalator, error)) ||
+        (result = start_probing(agent, error)))
+        return result;
+    if (agent->command.pid && (result = kernel_add_command(services->kernel, agent->command.pid)))
+        return error_set(error, -result, "cannot watch the command: %s", strerror(-result));
+    return start_loop(agent, error);
+}
+
+static void stop(struct agent *agent)
+{
+    struct services *services = &agent->services;
+    uint64_t deadline = clock_now() + STOP_PATIENCE;
+
+    command_abandon(&agent->command);
+    if (services->escalator)
+        escalator_wind_down(services->escalator);
+    if (agent->feed)
+        feed_drain(agent->feed);
+    feed_free(agent->feed);
+    for (size_t i = 0; i < SOURCES; i++)
+        if (agent->sources[i])
+            event_free(agent->sources[i]);
+    if (agent->loop)
+        event_base_free(agent->loop);
+    roster_free(agent->roster);
+    chores_free(agent->chores);
+    while (!is_idle(agent)) {
+        /* A thread that is stuck in a job's file system still uses the services; the kernel frees them. */
+        if (clock_now() > deadline)
+            _exit(agent->status);
+        clock_sleep(MILLISECOND);
+    }
+    escalator_free(services->escalator);
+    store_close(services->store);
+    uprobes_free(agent->trial_probes);
+    libraries_free(services->libraries);
+    kernel_free(services->kernel);
+    close_fd(&agent->signals);
+}
+
+int agent_run(const struct settings *settings)
+{
+    struct agent agent = {.settings = settings, .signals = -1};
+    struct error error;
+
+    if (start(&agent, &error)) {
+        log_line("%s", error.text);
+        agent.status = agent.status ? agent.status : EXIT_FAILURE;
+    } else {
+        event_base_dispatch(agent.loop);
+    }
+    stop(&agent);
+    return agent.status;
+}

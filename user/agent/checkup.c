@@ -1,0 +1,205 @@
+#include "agent/checkup.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "incident/store.h"
+#include "probe/host.h"
+#include "probe/preflight.h"
+#include "probe/selftest.h"
+#include "probe/sites.h"
+
+static __attribute__((format(printf, 4, 5))) void add(struct checkup *checkup, const char *name, enum grade grade,
+                                                      const char *format, ...)
+{
+    va_list arguments;
+
+    if (checkup->count == COUNT(checkup->checks))
+        return;
+
+    struct check *check = &checkup->checks[checkup->count++];
+
+    check->name = name;
+    check->grade = grade;
+    va_start(arguments, format);
+    vsnprintf(check->detail, sizeof(check->detail), format, arguments);
+    va_end(arguments);
+}
+
+static void count_incident(void *context, const char *document)
+{
+}
+
+/* Creates nothing. */
+static void check_store(const struct settings *settings, struct checkup *checkup)
+{
+    char path[PATH_MAX];
+    char *nearest = path;
+    struct store *store = NULL;
+    struct error error;
+    int count = 0;
+
+    TEXT_COPY(path, settings->state_dir);
+    while (access(nearest, F_OK) && errno == ENOENT && strlen(nearest) > 1)
+        nearest = dirname(nearest);
+    if (access(nearest, W_OK | X_OK))
+        count = error_errno(&error, "cannot write to %s; give another --state-dir", nearest);
+    else if (access(settings->state_dir, F_OK) == 0 && !(count = store_open_for_reading(settings->state_dir, &store, &error)))
+        count = store_each(store, count_incident, NULL, &error);
+    store_close(store);
+    if (count < 0)
+        add(checkup, "store", GRADE_FAIL, "%s", error.text);
+    else
+        add(checkup, "store", GRADE_OK, "%s is writable, and holds %d incident%s", settings->state_dir, count,
+            count == 1 ? "" : "s");
+}
+
+static void check_library(struct checkup *checkup, const char *path, enum grade if_bad)
+{
+    AUTO_FD int file = file_open_regular(AT_FDCWD, path);
+    struct sites sites;
+    struct error error;
+
+    if (file < 0)
+        add(checkup, "library", if_bad, "%s: %s", path, file == -ENOEXEC ? "not a regular file" : strerror(-file));
+    else if (sites_find(file, &sites, &error))
+        add(checkup, "library", if_bad, "%s: %s", path, error.text);
+    else
+        add(checkup, "library", GRADE_OK, "%s: %zu functions to probe", path, sites.count);
+}
+
+static void check_host_library(void *checkup, const char *path)
+{
+    check_library(checkup, path, GRADE_WARN);
+}
+
+static void check_libraries(const struct settings *settings, struct checkup *checkup)
+{
+    size_t before = checkup->count;
+
+    for (size_t i = 0; i < settings->library_count; i++)
+        check_library(checkup, settings->libraries[i], GRADE_FAIL);
+    host_libraries(check_host_library, checkup);
+    if (checkup->count == before)
+        add(checkup, "library", GRADE_WARN,
+            "no libcuda or AscendCL on this side: a job's own copy is probed once mapped, so its very first calls "
+            "may be missed; --library mends that");
+}
+
+static void check_probes(const struct settings *settings, struct kernel *kernel, struct checkup *checkup)
+{
+    bool with_returns = settings->depth == PROBES_FULL;
+    struct uprobes *trial = NULL;
+    struct error error;
+
+    if (settings->depth == PROBES_NONE) {
+        add(checkup, "uprobes", GRADE_WARN, "--probes none: only crashes are seen");
+        return;
+    }
+    if (kernel_attach_method(kernel) == ATTACH_MULTI)
+        add(checkup, "uprobes", GRADE_OK, "uprobe_multi");
+    else
+        add(checkup, "uprobes", GRADE_WARN, "perf events: nothing is missed, but stopping takes about 0.1 s a probe");
+    if (!with_returns)
+        error_format(&error, "--probes entry");
+    else
+        with_returns = selftest_return_probes(kernel, &trial, &error) == 0;
+    uprobes_free(trial);
+    if (with_returns)
+        add(checkup, "return probes", GRADE_OK, "safe under seccomp");
+    else
+        add(checkup, "return probes", GRADE_WARN,
+            "%s: no results are seen, so no holds, churn or init failures, and faults only by their error strings",
+            error.text);
+    if (selftest_cost(kernel, with_returns, &checkup->probe_cost, &error))
+        add(checkup, "probe cost", GRADE_FAIL, "%s", error.text);
+    else
+        add(checkup, "probe cost", GRADE_OK, "%.2f us a probed call; launches and queries are not probed",
+            (double)checkup->probe_cost / 1000);
+}
+
+static void try_debugger(const struct settings *settings, struct kernel *kernel, pid_t pid, struct debugger_report *report)
+{
+    struct debugger_options options = {.named = settings->debugger};
+    AUTO_BUFFER struct buffer list = {0};
+    struct threads threads = {0};
+    struct target target;
+
+    report->status = DEBUGGER_FAILED;
+    error_format(&report->reason, "the trial process could not be stopped");
+    if (waitpid(pid, NULL, WUNTRACED) != pid || kernel_add_command(kernel, pid) ||
+        kernel_list_processes(kernel, pid, &list) || list.size < sizeof(struct who))
+        return;
+    target_init(&target, (const struct who *)list.data);
+    if (!target_open(&target) && !threads_await_stop(kernel, &target, &threads))
+        debugger_run(&options,
+                     &(struct debugger_job){.target = &target, .threads = &threads, .faulting_tid = pid,
+                                            .deadline = clock_now() + settings->escalation.max_pause, .cancel = -1},
+                     report);
+    threads_free(&threads);
+    target_close(&target);
+}
+
+static void check_debugger(const struct settings *settings, struct kernel *kernel, struct checkup *checkup)
+{
+    struct debugger_report report = {0};
+    uint64_t began = clock_now();
+
+    if (!settings->escalation.enabled) {
+        add(checkup, "debugger", GRADE_OK, "not used: --escalate off");
+        return;
+    }
+
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        raise(SIGSTOP);
+        _exit(0);
+    }
+    if (pid < 0) {
+        add(checkup, "debugger", GRADE_WARN, "cannot start a trial process: %s", strerror(errno));
+        return;
+    }
+    try_debugger(settings, kernel, pid, &report);
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+    if (report.status == DEBUGGER_CAPTURED)
+        add(checkup, "debugger", GRADE_OK, "%s (%s) attached to a trial process in %.1f s", report.version.text, report.path,
+            (double)(clock_now() - began) / SECOND);
+    else
+        add(checkup, "debugger", GRADE_WARN, "%s; incidents will still have every thread's stack", report.reason.text);
+    debugger_report_clear(&report);
+}
+
+void checkup_run(const struct settings *settings, struct checkup *checkup)
+{
+    /* With no command in it, this scope is empty. */
+    struct kernel_options options = {.scope = SCOPE_COMMAND, .method = settings->method};
+    struct kernel *kernel = NULL;
+    struct error error;
+
+    if (kernel_new(&options, &kernel, &error))
+        add(checkup, "kernel", GRADE_FAIL, "%s", error.text);
+    else
+        add(checkup, "kernel", GRADE_OK, "the BPF programs load; signals, exits and tracers are seen");
+    if (settings->cgroup && preflight_cgroup(settings->cgroup, &(struct bpf_settings){0}, &error))
+        add(checkup, "scope", GRADE_FAIL, "%s", error.text);
+    else
+        add(checkup, "scope", GRADE_OK, "%s", settings->cgroup ? settings->cgroup : "every process in this PID namespace and below");
+    check_store(settings, checkup);
+    check_libraries(settings, checkup);
+    if (kernel) {
+        check_probes(settings, kernel, checkup);
+        check_debugger(settings, kernel, checkup);
+    }
+    kernel_free(kernel);
+}

@@ -1,0 +1,20 @@
+/* Slow work that belongs to no one process, done on a thread beside the event loop. */
+#pragma once
+
+#include "agent/services.h"
+
+struct chores;
+
+int chores_new(struct services *services, struct chores **chores);
+/* Finishes on its own thread. */
+void chores_free(struct chores *chores);
+
+/* Looks for drivers among the mappings of that process in scope, or of all for pid 0. */
+void chores_scan(struct chores *chores, uint32_t pid);
+/* Readable while a scan's finds wait to be taken. */
+int chores_fd(const struct chores *chores);
+bool chores_take_find(struct chores *chores, struct who *who);
+
+void chores_sweep_ranges(struct chores *chores);
+/* Takes the probes over. */
+void chores_close_probes(struct chores *chores, struct uprobes *uprobes);

@@ -1,0 +1,99 @@
+#include "agent/coverage.h"
+
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+bool coverage_is_wanted(const struct services *services, const struct mappings *mappings)
+{
+    for (size_t i = 0; i < mappings->count; i++)
+        if (libraries_wants(services->libraries, mappings->items[i].path))
+            return true;
+    return false;
+}
+
+static int probe(struct driver *driver, struct services *services, const struct target *target,
+                 const struct mapping *mapping, struct error *error)
+{
+    AUTO_FD int file = mapping_open(mapping, target->proc, target->root);
+
+    if (file < 0)
+        return error_set(error, -file, "cannot open it: %s", strerror(-file));
+
+    /* Worth doing for a process that is gone, too: its next run then finds the file probed. */
+    int result = libraries_acquire(services->libraries, file, &driver->library, error);
+
+    if (result)
+        return result;
+    result = target_is_alive(target)
+                 ? libraries_probe_process(services->libraries, driver->library, (pid_t)target->who.pid, &driver->uprobes)
+                 : -ESRCH;
+    return result ? error_set(error, -result, "the kernel refused its probes: %s", strerror(-result)) : 0;
+}
+
+static void note_late_start(const struct driver *driver, struct services *services, const struct target *target,
+                            const struct mapping *mapping, struct history *history)
+{
+    uint64_t mapped = mapping->time ? mapping->time : target->who.born_ns;
+    const char *name = text_basename(mapping->path);
+    uint64_t now = clock_now();
+    struct process_state state;
+
+    if (services->blindness)
+        history_add_gap(history, mapped, 0, name, services->blindness);
+    else if (mapped < services->started)
+        history_add_gap(history, mapped, now, name, "the process is older than the agent");
+    else if (mapped < library_probed_since(driver->library))
+        history_add_gap(history, mapped, now, name, "the file had not been seen before");
+    else if (kernel_read_process(services->kernel, target->who.pid, &state) == 0 && state.first_use_ns)
+        history_add_gap(history, state.first_use_ns, now, name, "the driver was ready before the process's own probes");
+}
+
+static bool is_covered(const struct coverage *coverage, const struct mapping *mapping)
+{
+    for (size_t i = 0; i < coverage->count; i++)
+        if (coverage->drivers[i].inode == mapping->inode)
+            return true;
+    return false;
+}
+
+void coverage_extend(struct coverage *coverage, struct services *services, const struct target *target,
+                     struct history *history)
+{
+    for (size_t i = 0; i < target->mappings.count && coverage->count < MAX_DRIVERS; i++) {
+        const struct mapping *mapping = &target->mappings.items[i];
+        struct error error;
+
+        if (!libraries_wants(services->libraries, mapping->path) || is_covered(coverage, mapping))
+            continue;
+
+        struct driver *driver = &coverage->drivers[coverage->count++];
+
+        *driver = (struct driver){.inode = mapping->inode};
+        if (probe(driver, services, target, mapping, &error) == 0) {
+            note_late_start(driver, services, target, mapping, history);
+            continue;
+        }
+        if (target_is_alive(target))
+            log_line("not probing %s of pid %u: %s", mapping->path, target->who.pid, error.text);
+        else
+            error_format(&error, "the process ended before its probes were in");
+        history_add_gap(history, mapping->time ? mapping->time : target->who.born_ns, 0, text_basename(mapping->path),
+                        error.text);
+    }
+}
+
+void coverage_clear(struct coverage *coverage, struct services *services)
+{
+    struct uprobes *groups[MAX_DRIVERS];
+
+    for (size_t i = 0; i < coverage->count; i++)
+        groups[i] = coverage->drivers[i].uprobes;
+    uprobes_free_all(groups, coverage->count);
+    for (size_t i = 0; i < coverage->count; i++)
+        if (coverage->drivers[i].library)
+            libraries_release(services->libraries, coverage->drivers[i].library);
+    coverage->count = 0;
+}

@@ -1,0 +1,34 @@
+/* One piece of news about a process, on its way from the event loop to that process's watch. */
+#pragma once
+
+#include "base/mailbox.h"
+#include "detect/observation.h"
+#include "target/mappings.h"
+
+enum news_kind {
+    /* From the kernel. */
+    NEWS_MAPPED,
+    NEWS_EXECED,
+    NEWS_OBSERVED,
+    /* From the agent. */
+    NEWS_OPEN,   /* look at the process afresh */
+    NEWS_PROBE,  /* probe the drivers that it has mapped */
+    NEWS_WINDOW, /* a window has ended */
+    NEWS_REARM,  /* there is a new guard */
+    NEWS_END,
+};
+
+struct news {
+    struct letter letter;
+    enum news_kind kind;
+    uint32_t pid;
+    uint64_t time;
+    struct mapping mapping;
+    struct observation *observation; /* owned, until someone takes it */
+    char path[];
+};
+
+/* Both give NULL if memory ran out. */
+struct news *news_new(enum news_kind kind, uint32_t pid, uint64_t time);
+struct news *news_of_mapping(uint32_t pid, const struct mapping *mapping);
+void news_free(struct news *news);

@@ -1,0 +1,264 @@
+#include "agent/settings.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "agent/config.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "incident/store.h"
+
+#define DEFAULT_CONFIG "/etc/faultline.conf"
+#define SHORTEST_SPAN (100 * MILLISECOND)
+
+static int set_text(char **slot, const char *value, struct error *error)
+{
+    free(*slot);
+    *slot = strdup(value);
+    return *slot ? 0 : error_set(error, ENOMEM, "out of memory");
+}
+
+static int set_span(uint64_t *slot, const char *value, struct error *error)
+{
+    if (text_to_duration(value, slot))
+        return error_set(error, EINVAL, "\"%s\" is not a duration such as 500ms, 30s or 5m", value);
+    return *slot < SHORTEST_SPAN ? error_set(error, EINVAL, "%s is below the least, 100ms", value) : 0;
+}
+
+/* The word's place among the choices, which are set apart by "|". */
+static int choose_word(const char *word, const char *choices, struct error *error)
+{
+    const char *choice = choices;
+
+    for (int index = 0; *choice; index++) {
+        size_t length = strcspn(choice, "|");
+
+        if (strlen(word) == length && strncasecmp(word, choice, length) == 0)
+            return index;
+        choice += length + (choice[length] != '\0');
+    }
+    return error_set(error, EINVAL, "\"%s\" is not one of %s", word, choices);
+}
+
+static int set_state_dir(struct settings *settings, const char *value, struct error *error)
+{
+    return set_text(&settings->state_dir, value, error);
+}
+
+static int set_quota(struct settings *settings, const char *value, struct error *error)
+{
+    return text_to_bytes(value, &settings->quota) ? error_set(error, EINVAL, "\"%s\" is not a size such as 64M or 1G", value) : 0;
+}
+
+static int set_cgroup(struct settings *settings, const char *value, struct error *error)
+{
+    return set_text(&settings->cgroup, value, error);
+}
+
+static int set_escalate(struct settings *settings, const char *value, struct error *error)
+{
+    enum { OFF, FATAL, DEVICE };
+    AUTO_FREE char *list = strdup(value);
+    unsigned chosen = 0;
+
+    for (char *rest = list, *word; (word = strsep(&rest, ", "));) {
+        int step = *word ? choose_word(word, "off|fatal|device", error) : 0;
+
+        if (step < 0)
+            return step;
+        chosen |= *word ? 1U << step : 0;
+    }
+    if (!chosen || (chosen & 1U << OFF && chosen != 1U << OFF))
+        return error_set(error, EINVAL, "give off alone, or fatal, or fatal,device");
+    settings->escalation.enabled = chosen != 1U << OFF;
+    settings->escalation.debugger.device_attach = chosen & 1U << DEVICE;
+    return 0;
+}
+
+static int set_debugger(struct settings *settings, const char *value, struct error *error)
+{
+    return set_text(&settings->debugger, value, error);
+}
+
+static int set_image_debugger(struct settings *settings, const char *value, struct error *error)
+{
+    int choice = choose_word(value, "false|true|no|yes|off|on|0|1", error);
+
+    settings->escalation.debugger.allow_image = choice % 2 == 1;
+    return choice < 0 ? choice : 0;
+}
+
+static int set_max_pause(struct settings *settings, const char *value, struct error *error)
+{
+    return set_span(&settings->escalation.max_pause, value, error);
+}
+
+static int set_window(struct settings *settings, const char *value, struct error *error)
+{
+    return set_span(&settings->window, value, error);
+}
+
+static int add_library(struct settings *settings, const char *value, struct error *error)
+{
+    if (settings->library_count == MAX_NAMED_LIBRARIES)
+        return error_set(error, EINVAL, "at most %d can be given", MAX_NAMED_LIBRARIES);
+    return set_text(&settings->libraries[settings->library_count++], value, error);
+}
+
+static int set_probes(struct settings *settings, const char *value, struct error *error)
+{
+    int choice = choose_word(value, "full|entry|none", error);
+
+    settings->depth = choice < 0 ? settings->depth : (enum probe_depth)choice;
+    return choice < 0 ? choice : 0;
+}
+
+static int set_attach(struct settings *settings, const char *value, struct error *error)
+{
+    int choice = choose_word(value, "auto|multi|perf", error);
+
+    settings->method = choice < 0 ? settings->method : (enum attach_method)choice;
+    return choice < 0 ? choice : 0;
+}
+
+static const struct option {
+    const char *name;
+    const char *argument; /* NULL for a switch */
+    const char *fallback;
+    int (*set)(struct settings *settings, const char *value, struct error *error);
+    const char *help;
+} options[] = {
+    {"cgroup", "PATH", NULL, set_cgroup, "watch this cgroup and those below it, not the node"},
+    {"escalate", "STEPS", "fatal", set_escalate, "off, fatal, or fatal,device, which can kill a faulted job"},
+    {"debugger", "PATH", NULL, set_debugger, "use this one, not the first cuda-gdb or gdb found"},
+    {"image-debugger", NULL, NULL, set_image_debugger, "allow the debugger in the job's image"},
+    {"max-pause", "DURATION", "10s", set_max_pause, "the longest that a faulted process is held"},
+    {"window", "DURATION", "60s", set_window, "the span over which churn is judged"},
+    {"library", "PATH", NULL, add_library, "probe this driver file from the start; may be repeated"},
+    {"probes", "DEPTH", "full", set_probes, "full, entry (no return probes) or none (signals only)"},
+    {"attach", "METHOD", "auto", set_attach, "auto, multi (uprobe_multi) or perf"},
+    {"state-dir", "DIR", DEFAULT_STATE_DIR, set_state_dir, "where incidents are kept"},
+    {"quota", "SIZE", "256M", set_quota, "the most that stored incidents may take"},
+    {"config", "FILE", NULL, NULL, "read flags from this file (" DEFAULT_CONFIG ", if it exists)"},
+};
+
+static const struct option *find_option(const char *name, size_t length)
+{
+    for (size_t i = 0; i < COUNT(options); i++)
+        if (strlen(options[i].name) == length && strncmp(options[i].name, name, length) == 0)
+            return &options[i];
+    return NULL;
+}
+
+static int apply(struct settings *settings, const struct option *option, const char *value, const char *dashes,
+                 struct error *error)
+{
+    if (option->argument && (!value || !*value))
+        return error_set(error, EINVAL, "%s%s needs a %s", dashes, option->name, option->argument);
+
+    int result = option->set ? option->set(settings, value ? value : "true", error) : 0;
+
+    return result ? error_set(error, -result, "%s%s: %s", dashes, option->name, error->text) : 0;
+}
+
+static int set_from_file(void *settings, const char *name, const char *value, struct error *error)
+{
+    const struct option *option = find_option(name, strlen(name));
+
+    if (!option || !option->set)
+        return error_set(error, EINVAL, "unknown setting \"%s\"", name);
+    return apply(settings, option, value, "", error);
+}
+
+/* With config, only finds the file's name and checks the words; without, applies them. */
+static int read_flags(struct settings *settings, char **words, const char **config, struct error *error)
+{
+    for (; *words; words++) {
+        const char *word = *words;
+        const char *equals = strchr(word, '=');
+
+        if (strcmp(word, "--") == 0) {
+            settings->command = words + 1;
+            return words[1] ? 0 : error_set(error, EINVAL, "a command must follow --");
+        }
+        if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+            settings->wants_help = true;
+            return 0;
+        }
+        if (strcmp(word, "--json") == 0) {
+            settings->wants_json = true;
+            continue;
+        }
+        if (*word != '-')
+            return error_set(error, EINVAL, "unexpected argument \"%s\"; a command goes after --", word);
+
+        const struct option *option = text_starts(word, "--") ? find_option(word + 2, strcspn(word + 2, "=")) : NULL;
+
+        if (!option)
+            return error_set(error, EINVAL, "unknown flag %s; see --help", word);
+
+        bool takes_next = !equals && option->argument && words[1] && !text_starts(words[1], "--");
+        const char *value = equals ? equals + 1 : takes_next ? *++words : NULL;
+        int result = config ? 0 : apply(settings, option, value, "--", error);
+
+        if (result)
+            return result;
+        if (config && !option->set && value && *value)
+            *config = value;
+    }
+    return 0;
+}
+
+int settings_read(struct settings *settings, char **argv, struct error *error)
+{
+    const char *config = access(DEFAULT_CONFIG, F_OK) ? NULL : DEFAULT_CONFIG;
+    char path[PATH_MAX];
+
+    *settings = (struct settings){0};
+
+    int result = read_flags(settings, argv + 1, &config, error);
+
+    if (result || settings->wants_help)
+        return result;
+    for (size_t i = 0; i < COUNT(options) && !result; i++)
+        if (options[i].fallback)
+            result = options[i].set(settings, options[i].fallback, error);
+    if (!result && config)
+        result = config_read(config, set_from_file, settings, error);
+    if (settings->command) { /* a file's scope gives way to the command line's */
+        free(settings->cgroup);
+        settings->cgroup = NULL;
+    }
+    if (result || (result = read_flags(settings, argv + 1, NULL, error)))
+        return result;
+    if (settings->cgroup && settings->command)
+        return error_set(error, EINVAL, "give --cgroup or a command, not both");
+    if (settings->debugger && !choose_resolve(settings->debugger, path))
+        return error_set(error, EINVAL, "--debugger: %s is not an executable file", settings->debugger);
+    settings->escalation.debugger.named = settings->debugger;
+    return 0;
+}
+
+void settings_free(struct settings *settings)
+{
+    free(settings->state_dir);
+    free(settings->cgroup);
+    free(settings->debugger);
+    for (size_t i = 0; i < settings->library_count; i++)
+        free(settings->libraries[i]);
+    *settings = (struct settings){0};
+}
+
+void settings_print_flags(FILE *out)
+{
+    for (const struct option *option = options; option < options + COUNT(options); option++) {
+        char usage[40];
+
+        snprintf(usage, sizeof(usage), "--%s %s", option->name, option->argument ? option->argument : "");
+        fprintf(out, "  %-21s %s", usage, option->help);
+        if (option->fallback)
+            fprintf(out, " (%s)", option->fallback);
+        fputc('\n', out);
+    }
+}

@@ -1,0 +1,30 @@
+/* The agent's settings. One table serves the flags, the config file and --help. */
+#pragma once
+
+#include <stdio.h>
+
+#include "escalate/escalator.h"
+#include "probe/library.h"
+
+#define MAX_NAMED_LIBRARIES 32
+
+struct settings {
+    char *state_dir;
+    uint64_t quota;
+    char *cgroup;
+    char *debugger;
+    char *libraries[MAX_NAMED_LIBRARIES];
+    size_t library_count;
+    uint64_t window;
+    enum probe_depth depth;
+    enum attach_method method;
+    struct escalator_options escalation;
+    char **command; /* points into argv; NULL if there is none */
+    bool wants_help;
+    bool wants_json;
+};
+
+/* Reads the config file and then the flags, which win. Free the settings also after a failure. */
+int settings_read(struct settings *settings, char **argv, struct error *error);
+void settings_free(struct settings *settings);
+void settings_print_flags(FILE *out);

@@ -1,0 +1,65 @@
+#include "base/json.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/text.h"
+
+static void attach(cJSON *parent, const char *name, cJSON *item)
+{
+    if (!(name ? cJSON_AddItemToObject(parent, name, item) : cJSON_AddItemToArray(parent, item)))
+        cJSON_Delete(item);
+}
+
+void json_add_text(cJSON *parent, const char *name, const char *text)
+{
+    char clean[2048];
+
+    if (text && *text)
+        attach(parent, name, cJSON_CreateString(text_clean(clean, sizeof(clean), text)));
+}
+
+void json_add_integer(cJSON *object, const char *name, int64_t value)
+{
+    char digits[24];
+
+    snprintf(digits, sizeof(digits), "%" PRId64, value);
+    attach(object, name, cJSON_CreateRaw(digits));
+}
+
+void json_add_address(cJSON *object, const char *name, uint64_t address)
+{
+    char digits[24];
+
+    snprintf(digits, sizeof(digits), "0x%" PRIx64, address);
+    json_add_text(object, name, digits);
+}
+
+cJSON *json_append_object(cJSON *array)
+{
+    cJSON *object = cJSON_CreateObject();
+
+    if (cJSON_AddItemToArray(array, object))
+        return object;
+    cJSON_Delete(object);
+    return NULL;
+}
+
+cJSON *json_member(const cJSON *object, const char *name)
+{
+    return cJSON_GetObjectItemCaseSensitive(object, name);
+}
+
+const char *json_text(const cJSON *object, const char *name)
+{
+    const char *text = cJSON_GetStringValue(json_member(object, name));
+
+    return text ? text : "";
+}
+
+double json_number(const cJSON *object, const char *name)
+{
+    const cJSON *item = json_member(object, name);
+
+    return cJSON_IsNumber(item) ? item->valuedouble : 0;
+}

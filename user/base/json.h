@@ -1,0 +1,24 @@
+/* Small additions to cJSON, so that a job's text stays text and an absent value stays absent. */
+#pragma once
+
+#include <cjson/cJSON.h>
+#include <stdint.h>
+
+static inline void json_free(cJSON **json)
+{
+    cJSON_Delete(*json);
+}
+
+#define AUTO_JSON __attribute__((cleanup(json_free)))
+
+/* Cleans the text; adds nothing for NULL or "". With no name, appends to an array. */
+void json_add_text(cJSON *parent, const char *name, const char *text);
+/* Exact, where cJSON's own numbers are doubles. */
+void json_add_integer(cJSON *object, const char *name, int64_t value);
+void json_add_address(cJSON *object, const char *name, uint64_t address);
+cJSON *json_append_object(cJSON *array);
+
+/* All three accept NULL and missing members; they then give NULL, "" and 0. */
+cJSON *json_member(const cJSON *object, const char *name);
+const char *json_text(const cJSON *object, const char *name);
+double json_number(const cJSON *object, const char *name);

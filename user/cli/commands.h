@@ -1,0 +1,7 @@
+/* The commands. Each gets its own name as argv[0], and returns the exit status. */
+#pragma once
+
+int command_run(char **argv);
+int command_incidents(char **argv);
+int command_why(char **argv);
+int command_doctor(char **argv);

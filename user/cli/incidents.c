@@ -1,0 +1,56 @@
+#include <stdlib.h>
+
+#include "cli/commands.h"
+#include "cli/reader.h"
+#include "report/screen.h"
+
+static void print_document(void *context, const char *document)
+{
+    bool *is_first = context;
+
+    printf("%s%s", *is_first ? "\n" : ",\n", document);
+    *is_first = false;
+}
+
+static void print_row(void *context, const char *document)
+{
+    AUTO_JSON cJSON *incident = cJSON_Parse(document);
+    bool *is_first = context;
+
+    if (*is_first)
+        screen_list_heading(stdout);
+    *is_first = false;
+    screen_list_row(stdout, incident);
+}
+
+static int list(const struct reader *reader, struct store *store, struct error *error)
+{
+    bool is_first = true;
+
+    if (reader->json)
+        fputs("[", stdout);
+
+    int count = store_each(store, reader->json ? print_document : print_row, &is_first, error);
+
+    if (count < 0)
+        return count;
+    if (reader->json)
+        puts(count ? "\n]" : "]");
+    else if (!count)
+        puts("No incidents.");
+    return EXIT_SUCCESS;
+}
+
+int command_incidents(char **argv)
+{
+    struct reader reader = {
+        .usage = "Usage: faultline incidents [--json] [--state-dir DIR] [--config FILE]\n\n"
+                 "Lists the stored incidents, oldest first. The agent need not be running.\n\n"
+                 "Examples:\n"
+                 "  faultline incidents\n"
+                 "  faultline incidents --json | jq '.[] | select(.blame == \"hardware\")'",
+        .read = list,
+    };
+
+    return reader_run(&reader, argv);
+}

@@ -1,0 +1,83 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "cli/commands.h"
+#include "escalate/guard_process.h"
+#include "escalate/launch.h"
+#include "probe/selftest.h"
+#include "probe/sites.h"
+#include "target/unwinder.h"
+
+static const struct {
+    const char *name;
+    int (*run)(char **argv);
+    const char *job;
+} commands[] = {
+    {"run", command_run, "watch the node, a cgroup or one command, and record what goes wrong"},
+    {"incidents", command_incidents, "list what was recorded"},
+    {"why", command_why, "explain one incident: cause, blame and what to do"},
+    {"doctor", command_doctor, "check what works on this machine, and what a probe costs"},
+};
+
+static const struct {
+    const char *name;
+    int (*run)(const char *argument);
+} helpers[] = {
+    {GUARD_HELPER, guard_main},         {LAUNCH_HELPER, launch_main},     {SELFTEST_HELPER, selftest_helper_main},
+    {SITES_HELPER, sites_helper_main}, {UNWINDER_HELPER, unwinder_main},
+};
+
+static int print_help(void)
+{
+    puts("faultline: a flight recorder for GPU and NPU jobs\n\n"
+         "Usage: faultline COMMAND [FLAGS]\n\n"
+         "Commands:");
+    for (size_t i = 0; i < COUNT(commands); i++)
+        printf("  %-10s %s\n", commands[i].name, commands[i].job);
+    puts("\nExamples:\n"
+         "  sudo faultline run                       watch every job on this node\n"
+         "  sudo faultline run -- python train.py    watch one job\n"
+         "  sudo faultline why                       explain the latest incident\n\n"
+         "`faultline COMMAND --help` lists a command's flags; `faultline --version` prints the version.");
+    return 0;
+}
+
+static int dispatch(char **argv)
+{
+    const char *name = argv[1];
+
+    if (strcmp(name, "--version") == 0 || strcmp(name, "version") == 0) {
+        puts("faultline " FAULTLINE_VERSION);
+        return 0;
+    }
+    if (strcmp(name, "help") == 0 && argv[2] && strcmp(argv[2], "help") != 0)
+        return dispatch((char *[]){argv[0], argv[2], "--help", NULL});
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0)
+        return print_help();
+    for (size_t i = 0; i < COUNT(commands); i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return commands[i].run(argv + 1);
+    for (size_t i = 0; i < COUNT(helpers); i++)
+        if (strcmp(name, helpers[i].name) == 0)
+            return helpers[i].run(argv[2]);
+    log_line("unknown %s \"%s\"; see faultline --help", *name == '-' ? "flag" : "command", name);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        log_line("a command is needed; see faultline --help");
+        return EXIT_USAGE;
+    }
+
+    int status = dispatch(argv);
+
+    if (fflush(stdout) || ferror(stdout)) {
+        log_line("cannot write the output: %s", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    return status;
+}

@@ -1,0 +1,133 @@
+#include "detect/failure.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+#include "arch/arch.h"
+#include "base/clock.h"
+#include "vendor/vendor.h"
+
+/* A program that outlives an error by this long has got over it. */
+#define AFTERMATH MINUTE
+
+static void keep(struct observation **slot, struct observation *observation)
+{
+    free(*slot);
+    *slot = observation;
+}
+
+static bool conclude(enum finding_kind kind, const struct observation *cause, struct finding *finding)
+{
+    const struct vendor *vendor = vendor_of_api(cause->event.api);
+    const struct code *code = vendor && kind != FINDING_CRASH ? vendor_code(vendor, cause->event.code) : NULL;
+
+    *finding = (struct finding){
+        .kind = code && code->blame == BLAME_HARDWARE ? FINDING_HARDWARE : kind,
+        .time = cause->event.time_ns,
+        .cause = cause,
+    };
+    return true;
+}
+
+static bool is_recent(const struct observation *earlier, const struct observation *end)
+{
+    return earlier && end->event.time_ns - earlier->event.time_ns <= AFTERMATH;
+}
+
+static bool died_of_named_error(const struct failure_detector *detector, const struct observation *end)
+{
+    return is_recent(detector->named_error, end) && end->state.progress_ns < detector->named_error->event.time_ns;
+}
+
+static bool died_of_failed_init(const struct failure_detector *detector, const struct observation *end)
+{
+    return is_recent(detector->failed_init, end) && end->state.failed_init &&
+           end->state.progress_ns < detector->failed_init->event.time_ns;
+}
+
+/* Whether the fatal signal is only the handled one's echo. */
+static bool follows_from(const struct observation *first, const struct observation *fatal)
+{
+    const struct occurrence *event = &fatal->event;
+    bool is_reraise = event->code <= 0 && event->peer == event->who.pid;
+
+    if (!first)
+        return false;
+    if (first->event.signal == event->signal && is_reraise)
+        return true;
+    return first->snapshot && fatal->snapshot && first->event.tid == event->tid &&
+           arch_has_signal_frame(fatal->snapshot, first->snapshot->thread.registers);
+}
+
+static bool on_fatal_signal(struct failure_detector *detector, const struct observation *fatal, struct finding *finding)
+{
+    const struct observation *cause = follows_from(detector->first_signal, fatal) ? detector->first_signal : fatal;
+    bool gave_up = cause->event.signal == SIGABRT;
+
+    if (gave_up && died_of_named_error(detector, fatal))
+        return conclude(FINDING_DEVICE_FAULT, detector->named_error, finding);
+    if (gave_up && died_of_failed_init(detector, fatal))
+        return conclude(FINDING_INIT_FAILURE, detector->failed_init, finding);
+    return conclude(FINDING_CRASH, cause, finding);
+}
+
+/* Shells and runtimes report SIGTERM and Ctrl-C as 128 and the signal's number. */
+static bool is_planned_end(int status)
+{
+    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
+
+    return !status || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+}
+
+static bool on_exit_status(struct failure_detector *detector, const struct observation *end, struct finding *finding)
+{
+    if (is_planned_end(end->event.code))
+        return false;
+    /* BPF sends a handled signal with no fatal one after it only if its handler ended the process. */
+    if (detector->first_signal)
+        return conclude(FINDING_CRASH, detector->first_signal, finding);
+    if (died_of_named_error(detector, end))
+        return conclude(FINDING_DEVICE_FAULT, detector->named_error, finding);
+    if (WIFEXITED(end->event.code) && died_of_failed_init(detector, end))
+        return conclude(FINDING_INIT_FAILURE, detector->failed_init, finding);
+    return false;
+}
+
+static bool judge(struct failure_detector *detector, struct observation *observation, struct finding *finding)
+{
+    switch (observation->event.kind) {
+    case EVENT_FAULT:
+        return conclude(FINDING_DEVICE_FAULT, observation, finding);
+    case EVENT_FATAL_SIGNAL:
+        return on_fatal_signal(detector, observation, finding);
+    case EVENT_EXIT:
+        return on_exit_status(detector, observation, finding);
+    default:
+        return false;
+    }
+}
+
+bool failure_observe(struct failure_detector *detector, struct observation *observation, struct finding *finding)
+{
+    uint32_t kind = observation->event.kind;
+
+    keep(kind == EVENT_INIT_FAILED    ? &detector->failed_init
+         : kind == EVENT_ERROR_NAMED  ? &detector->named_error
+         : kind == EVENT_FIRST_SIGNAL ? &detector->first_signal
+                                      : &detector->latest,
+         observation);
+    if (detector->has_found)
+        return false;
+    detector->has_found = judge(detector, observation, finding);
+    return detector->has_found;
+}
+
+void failure_clear(struct failure_detector *detector)
+{
+    free(detector->failed_init);
+    free(detector->named_error);
+    free(detector->first_signal);
+    free(detector->latest);
+    *detector = (struct failure_detector){0};
+}

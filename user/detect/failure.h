@@ -1,0 +1,18 @@
+/* Decides whether one process failed, and which of its events was the cause. No I/O and no clock. */
+#pragma once
+
+#include "detect/finding.h"
+
+/* Starts as zeros. */
+struct failure_detector {
+    bool has_found;
+    /* Each proves nothing alone, and waits to see how the process ends. */
+    struct observation *failed_init;
+    struct observation *named_error;
+    struct observation *first_signal;
+    struct observation *latest;
+};
+
+/* Takes over the observation. A process fails once: after a true result, all else is its consequence. */
+bool failure_observe(struct failure_detector *detector, struct observation *observation, struct finding *finding);
+void failure_clear(struct failure_detector *detector);

@@ -1,0 +1,16 @@
+/* One event from the kernel, with whatever came along with it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "bpf/contract.h"
+
+struct observation {
+    struct occurrence event;
+    struct process_state state; /* all zeros if it came without */
+    struct snapshot *snapshot;  /* may be NULL */
+};
+
+/* From a ring's record: a struct occurrence, summary or anomaly. The caller frees it with free(). */
+struct observation *observation_new(const void *record, size_t size);

@@ -1,0 +1,207 @@
+#include "escalate/capture.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "escalate/launch.h"
+
+#define MAX_SEARCH_PATH 16384
+
+void debugger_report_clear(struct debugger_report *report)
+{
+    stacks_free(&report->threads);
+    cJSON_Delete(report->device_state);
+    *report = (struct debugger_report){0};
+}
+
+/* A setting that this debugger lacks is no reason to stop. */
+static int try_setting(struct mi *mi, const char *setting, struct error *error)
+{
+    int result = mi_command(mi, NULL, error, "-gdb-set %s", setting);
+
+    return result == -EINVAL ? 0 : result;
+}
+
+static int prepare(const struct capture *capture, struct error *error)
+{
+    static const char *const settings[] = {"debuginfod enabled off", "print frame-arguments none", "confirm off"};
+    const struct target *target = capture->target;
+    char path[PATH_MAX];
+    char quoted[2 * PATH_MAX];
+    int result = 0;
+
+    for (size_t i = 0; i < COUNT(settings) && !result; i++)
+        result = try_setting(capture->mi, settings[i], error);
+    /* The process is stopped already, and a SIGSTOP in the middle of an injected call would ruin it. */
+    if (!result)
+        result = mi_command(capture->mi, NULL, error, "-interpreter-exec console \"handle SIGSTOP nostop noprint nopass\"");
+    if (result)
+        return result;
+
+    /* gdb follows /proc/PID/exe to a path, which in our own root would name another file or none. */
+    snprintf(path, sizeof(path), "%s%s", capture->from_image ? "" : LAUNCH_TARGET_ROOT, target->identity.executable);
+    result = mi_command(capture->mi, NULL, error, "-file-exec-and-symbols %s", mi_quote(quoted, sizeof(quoted), path));
+    if (result == -EINVAL)
+        result = mi_command(capture->mi, NULL, error, "-file-exec-and-symbols /proc/%u/exe", target->who.ns_pid);
+    if (!result || result == -EINVAL)
+        result = try_setting(capture->mi, "exec-file-mismatch off", error);
+    return result;
+}
+
+static bool is_plain_path(const char *path, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if ((unsigned char)path[i] <= ' ' || strchr(":\"'\\$", path[i]))
+            return false;
+    return *path == '/';
+}
+
+/* The loader's name for a library often passes through links. gdb then looks for it by its last part,
+ * in the directories of the mapped files. */
+static int show_libraries(const struct capture *capture, struct error *error)
+{
+    const struct mappings *mappings = &capture->target->mappings;
+    char directories[MAX_SEARCH_PATH] = "";
+    char entry[PATH_MAX];
+
+    if (capture->from_image)
+        return mi_command(capture->mi, NULL, error, "-gdb-set sysroot /");
+    for (size_t i = 0, used = 0; i < mappings->count; i++) {
+        const char *path = mappings->items[i].path;
+        size_t length = text_basename(path) - path;
+
+        snprintf(entry, sizeof(entry), "%s%.*s:", LAUNCH_TARGET_ROOT, (int)length, path);
+        if (is_plain_path(path, length) && !strstr(directories, entry) && used + strlen(entry) < sizeof(directories))
+            used += snprintf(directories + used, sizeof(directories) - used, "%s", entry);
+    }
+
+    int result = mi_command(capture->mi, NULL, error, "-gdb-set sysroot " LAUNCH_SYSROOT);
+
+    return result ? result : mi_command(capture->mi, NULL, error, "-gdb-set solib-search-path %s", directories);
+}
+
+/* "Thread 0x7f00 (LWP 57)", "LWP 57" or "process 57". */
+static uint32_t tid_of(const cJSON *thread)
+{
+    const char *name = json_text(thread, "target-id");
+    const char *number = strstr(name, "LWP ") ? strstr(name, "LWP ") : strstr(name, "process ");
+
+    return number ? strtoul(strchr(number, ' '), NULL, 10) : 0;
+}
+
+static void read_frame(const cJSON *item, const struct mappings *mappings, struct frame *frame)
+{
+    const char *function = json_text(item, "func");
+
+    frame->address = strtoull(json_text(item, "addr"), NULL, 16);
+    frame->line = strtoul(json_text(item, "line"), NULL, 10);
+    TEXT_COPY(frame->function, strcmp(function, "??") == 0 ? "" : function);
+    TEXT_COPY(frame->file, json_text(item, "file"));
+    frame_locate(frame, mappings);
+}
+
+static int read_thread(const struct capture *capture, const cJSON *thread, struct stack *stack, struct error *error)
+{
+    AUTO_JSON cJSON *answer = NULL;
+    const cJSON *item;
+    int result = mi_command(capture->mi, &answer, error, "-stack-list-frames --thread %lu 0 %d",
+                            strtoul(json_text(thread, "id"), NULL, 10), MAX_FRAMES - 1);
+    const cJSON *frames = json_member(answer, "stack");
+
+    stack->ns_tid = tid_of(thread);
+    TEXT_COPY(stack->name, json_text(thread, "name"));
+    if (result)
+        return result == -EINVAL ? 0 : result; /* one bad stack costs only itself */
+
+    size_t room = cJSON_GetArraySize(frames) < MAX_FRAMES ? cJSON_GetArraySize(frames) : MAX_FRAMES;
+
+    stack->frames = calloc(room + 1, sizeof(struct frame));
+    cJSON_ArrayForEach (item, frames)
+        if (stack->frames && stack->count < room)
+            read_frame(item, &capture->target->mappings, &stack->frames[stack->count++]);
+    return 0;
+}
+
+static int read_threads(const struct capture *capture, struct stacks *stacks, struct error *error)
+{
+    AUTO_JSON cJSON *answer = NULL;
+    const cJSON *thread;
+    int result = mi_command(capture->mi, &answer, error, "-thread-info");
+    const cJSON *threads = json_member(answer, "threads");
+
+    if (result)
+        return result;
+    stacks->items = calloc(MAX_THREADS, sizeof(struct stack));
+    if (!stacks->items)
+        return error_set(error, ENOMEM, "out of memory");
+    for (int faulting = 1; faulting >= 0; faulting--) {
+        cJSON_ArrayForEach (thread, threads) {
+            if ((tid_of(thread) == capture->faulting_ns_tid) != faulting || stacks->count == MAX_THREADS)
+                continue;
+            if (!faulting && clock_now() > capture->wrap_up)
+                return error_set(error, ETIME, "only %zu of %d threads fitted into --max-pause", stacks->count,
+                                 cJSON_GetArraySize(threads));
+            if ((result = read_thread(capture, thread, &stacks->items[stacks->count++], error)))
+                return result;
+        }
+    }
+    return stacks->count ? 0 : error_set(error, EINVAL, "it saw no threads");
+}
+
+static int detach(struct mi *mi, int result)
+{
+    struct error ignored;
+
+    mi_command(mi, NULL, &ignored, "-target-detach");
+    return result;
+}
+
+int capture_host(const struct capture *capture, struct stacks *threads, struct error *error)
+{
+    struct mi *mi = capture->mi;
+    int result;
+
+    /* cuda-gdb starts its device attach if it finds libcuda as it attaches, so the libraries come after. */
+    if ((result = try_setting(mi, "may-call-functions off", error)) ||
+        (result = mi_command(mi, NULL, error, "-gdb-set sysroot /dev/null")) || (result = prepare(capture, error)) ||
+        (result = mi_command(mi, NULL, error, "-target-attach %u", capture->target->who.ns_pid)))
+        return result;
+    result = show_libraries(capture, error);
+    return detach(mi, result ? result : read_threads(capture, threads, error));
+}
+
+static int read_table(struct mi *mi, const char *name, cJSON *state, struct error *error)
+{
+    AUTO_JSON cJSON *answer = NULL;
+    int result = mi_command(mi, &answer, error, "-cuda-info-%s", name);
+
+    /* The answer is one table, whose name differs by command. */
+    if (!result && cJSON_GetArraySize(json_member(answer->child, "body")))
+        cJSON_AddItemToObject(state, name, cJSON_DetachItemFromObjectCaseSensitive(answer->child, "body"));
+    return result;
+}
+
+int capture_device(const struct capture *capture, cJSON **state, struct error *error)
+{
+    static const char *const tables[] = {"devices", "kernels", "threads"};
+    int result;
+
+    if ((result = show_libraries(capture, error)) || (result = prepare(capture, error)) ||
+        (result = mi_command(capture->mi, NULL, error, "-target-attach %u", capture->target->who.ns_pid)))
+        return result;
+
+    AUTO_JSON cJSON *found = cJSON_CreateObject();
+
+    for (size_t i = 0; i < COUNT(tables) && !result; i++)
+        result = read_table(capture->mi, tables[i], found, error);
+    if (cJSON_GetArraySize(found)) {
+        *state = found;
+        found = NULL;
+    } else if (!result) {
+        result = error_set(error, ENODEV, "cuda-gdb saw no device");
+    }
+    return detach(capture->mi, result);
+}

@@ -1,0 +1,31 @@
+/* Which debuggers there are to try, in the order of preference. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+struct candidate {
+    bool from_image;
+    bool needs_recent_cuda; /* passed over unless it turns out to be cuda-gdb 12.6 or later */
+    char path[PATH_MAX];
+};
+
+struct candidates {
+    size_t count;
+    struct candidate items[6];
+};
+
+/* named is --debugger, or NULL. image_root is the job's root where its debugger is allowed, else -1. */
+void choose_debuggers(const char *named, int image_root, struct candidates *candidates);
+/* Resolves a path, or a name by PATH, to an executable file. */
+bool choose_resolve(const char *name, char path[PATH_MAX]);
+
+struct debugger_version {
+    bool is_cuda;
+    unsigned major, minor;
+    char text[64]; /* such as "cuda-gdb 12.9"; empty if the banner is not understood */
+};
+
+void choose_read_banner(const char *banner, struct debugger_version *version);
+bool choose_is_recent_cuda(const struct debugger_version *version);

@@ -1,0 +1,25 @@
+/* Runs the best debugger at hand on a stopped process. Blocks; several may run at once. */
+#pragma once
+
+#include "escalate/capture.h"
+#include "escalate/guard.h"
+#include "target/threads.h"
+
+struct debugger_options {
+    const char *named;  /* --debugger */
+    bool allow_image;   /* --image-debugger */
+    bool device_attach; /* --escalate device */
+};
+
+struct debugger_job {
+    const struct target *target;
+    const struct threads *threads;
+    uint32_t faulting_tid;
+    uint64_t deadline; /* by then the debugger is gone */
+    int cancel; /* ends it early by becoming readable; may be -1 */
+    struct guard *guard; /* NULL for a process that is no job */
+    uint64_t ticket;
+};
+
+void debugger_run(const struct debugger_options *options, const struct debugger_job *job,
+                  struct debugger_report *report);

@@ -1,0 +1,202 @@
+#include "escalate/escalator.h"
+
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+#include "base/cleanup.h"
+#include "escalate/limiter.h"
+
+#define MAX_DEBUGGERS 16
+
+#define TEXT_OF(number) #number
+#define TEXT(number) TEXT_OF(number)
+#define CRASH_LOOP "crash loop: this workload was held " TEXT(LIMITER_WAVES) " times in " TEXT(LIMITER_MINUTES) " minutes"
+
+struct escalator {
+    struct kernel *kernel;
+    struct escalator_options options;
+    struct guard *guard;
+    int winding_down; /* readable from then on */
+    pthread_mutex_t lock;
+    struct limiter limiter;
+    unsigned debuggers;
+};
+
+static const char *const why_not_held[] = {
+    [HOLD_NOT_ARMED] = "the process faulted before its resume could be guaranteed, so it was not held",
+    [HOLD_NO_GUARD] = "the guard was not running, so the process was not held",
+    [HOLD_TRACED] = "another tracer is attached to the process",
+    [HOLD_JOB_CONTROL] = "its parent does job control and would take a hold for Ctrl-Z; start it with `faultline run --`",
+    [HOLD_STOPPED] = "someone else had stopped the process",
+    [HOLD_HANDLES_SIGCONT] = "the process handles SIGCONT, so a hold could change how it ends",
+    [HOLD_REFUSED] = "the kernel refused to stop the process",
+};
+
+int escalator_new(struct kernel *kernel, const struct escalator_options *options, struct escalator **escalator,
+                  struct error *error)
+{
+    struct escalator *made = calloc(1, sizeof(*made));
+    struct hold_fds fds = kernel_hold_fds(kernel);
+    int result = 0;
+
+    if (!made)
+        return error_set(error, ENOMEM, "out of memory");
+    made->kernel = kernel;
+    made->options = *options;
+    pthread_mutex_init(&made->lock, NULL);
+    made->winding_down = eventfd(0, EFD_CLOEXEC);
+    if (made->winding_down < 0)
+        result = error_errno(error, "eventfd");
+    else if (options->enabled)
+        result = guard_new(&fds, options->max_pause, &made->guard, error);
+    if (result)
+        escalator_free(made);
+    else
+        *escalator = made;
+    return result;
+}
+
+void escalator_free(struct escalator *escalator)
+{
+    if (!escalator)
+        return;
+    guard_free(escalator->guard);
+    close_fd(&escalator->winding_down);
+    free(escalator);
+}
+
+bool escalator_check_guard(struct escalator *escalator)
+{
+    struct error error;
+    int result = escalator->guard ? guard_revive(escalator->guard, &error) : 0;
+
+    if (result)
+        log_line("the guard died, which ended any hold; %s", result > 0 ? "started another" : error.text);
+    return result > 0;
+}
+
+void escalator_wind_down(struct escalator *escalator)
+{
+    eventfd_write(escalator->winding_down, 1);
+}
+
+static bool within_limit(struct escalator *escalator, const struct target *target, bool count)
+{
+    uint64_t workload = target->identity.workload;
+
+    pthread_mutex_lock(&escalator->lock);
+
+    uint64_t now = clock_now();
+    bool allowed = limiter_allows(&escalator->limiter, workload, target->who.born_ns, now);
+
+    if (allowed && count)
+        limiter_count(&escalator->limiter, workload, target->who.born_ns, now);
+    pthread_mutex_unlock(&escalator->lock);
+    return allowed;
+}
+
+void escalator_arm(struct escalator *escalator, const struct target *target, struct custody *custody)
+{
+    if (!escalator->guard || target->pidfd < 0)
+        return;
+    custody->spared = !custody->armed && !within_limit(escalator, target, false);
+    custody->armed = !custody->spared;
+    if (custody->armed)
+        guard_arm(escalator->guard, target, custody->ticket);
+}
+
+void escalator_disarm(struct escalator *escalator, const struct target *target, struct custody *custody)
+{
+    if (custody->armed)
+        guard_disarm(escalator->guard, target->who.pid, custody->ticket);
+    custody->armed = false;
+}
+
+static const char *obstacle(struct escalator *escalator, const struct target *target, const struct custody *custody,
+                            const struct occurrence *fault, struct hold *hold)
+{
+    if (!escalator->guard)
+        return "escalation is off";
+    if (custody->spared)
+        return CRASH_LOOP;
+    if (fault->hold != HOLD_TAKEN)
+        return why_not_held[fault->hold < COUNT(why_not_held) ? fault->hold : HOLD_REFUSED];
+    if (!within_limit(escalator, target, true))
+        return CRASH_LOOP;
+    if (clock_now() >= hold->deadline || !guard_is_holding(escalator->guard, target->who.pid) ||
+        threads_await_stop(escalator->kernel, target, &hold->threads))
+        return "the hold was over before the agent could use it";
+    return NULL;
+}
+
+static void skip(struct debugger_report *report, const char *reason)
+{
+    report->status = DEBUGGER_SKIPPED;
+    error_format(&report->reason, "%s", reason);
+}
+
+bool escalator_take_over(struct escalator *escalator, const struct target *target, const struct custody *custody,
+                         const struct occurrence *fault, struct hold *hold, struct debugger_report *report)
+{
+    uint64_t max_pause = escalator->options.max_pause;
+
+    *hold = (struct hold){.deadline = fault->time_ns + max_pause - 2 * guard_margin(max_pause)};
+
+    const char *reason = obstacle(escalator, target, custody, fault, hold);
+
+    if (!reason) {
+        /* What stays in the store if the agent dies now. */
+        report->status = DEBUGGER_FAILED;
+        error_format(&report->reason, "it has not finished, or the agent ended while it ran");
+        return true;
+    }
+    skip(report, reason);
+    if (fault->hold == HOLD_TAKEN && escalator->guard)
+        guard_release(escalator->guard, target->who.pid, custody->ticket);
+    return false;
+}
+
+static bool is_traced(const struct threads *threads)
+{
+    for (size_t i = 0; i < threads->count; i++)
+        if (threads->items[i].tracer)
+            return true;
+    return false;
+}
+
+static bool is_running_again(const struct threads *threads, uint32_t tid)
+{
+    for (size_t i = 0; i < threads->count; i++)
+        if (threads->items[i].tid == tid)
+            return !threads->items[i].stopped;
+    return true;
+}
+
+void escalator_debug(struct escalator *escalator, const struct target *target, const struct custody *custody,
+                     const struct occurrence *fault, struct hold *hold, struct debugger_report *report)
+{
+    struct debugger_job job = {
+        .target = target,
+        .threads = &hold->threads,
+        .faulting_tid = fault->tid,
+        .deadline = hold->deadline,
+        .cancel = escalator->winding_down,
+        .guard = escalator->guard,
+        .ticket = custody->ticket,
+    };
+
+    /* A fresh look: taking the stacks took time. */
+    threads_free(&hold->threads);
+    threads_await_stop(escalator->kernel, target, &hold->threads);
+    if (__atomic_add_fetch(&escalator->debuggers, 1, __ATOMIC_RELAXED) > MAX_DEBUGGERS)
+        skip(report, TEXT(MAX_DEBUGGERS) " debuggers were running already");
+    else if (is_traced(&hold->threads))
+        skip(report, why_not_held[HOLD_TRACED]);
+    else if (clock_now() >= hold->deadline || is_running_again(&hold->threads, fault->tid))
+        skip(report, "the hold was over before the debugger could start");
+    else
+        debugger_run(&escalator->options.debugger, &job, report);
+    __atomic_sub_fetch(&escalator->debuggers, 1, __ATOMIC_RELAXED);
+    guard_release(escalator->guard, target->who.pid, custody->ticket);
+    threads_free(&hold->threads);
+}

@@ -1,0 +1,45 @@
+/* The policy of escalation: who may be held, for how long, and why not. Safe on any thread. */
+#pragma once
+
+#include "escalate/debugger.h"
+
+struct escalator_options {
+    bool enabled;
+    uint64_t max_pause;
+    struct debugger_options debugger;
+};
+
+struct escalator;
+
+int escalator_new(struct kernel *kernel, const struct escalator_options *options, struct escalator **escalator,
+                  struct error *error);
+/* Ends every hold. */
+void escalator_free(struct escalator *escalator);
+/* For the thread that made it, every so often. If true, all processes must be armed again. */
+bool escalator_check_guard(struct escalator *escalator);
+/* Cuts running debuggers short and starts no more. */
+void escalator_wind_down(struct escalator *escalator);
+
+/* One process's standing with the guard. Start it with a ticket above all earlier ones. */
+struct custody {
+    uint64_t ticket;
+    bool armed;
+    bool spared; /* not armed, because its workload is in a crash loop */
+};
+
+void escalator_arm(struct escalator *escalator, const struct target *target, struct custody *custody);
+void escalator_disarm(struct escalator *escalator, const struct target *target, struct custody *custody);
+
+/* A fault's hold, from when the agent learns of it. */
+struct hold {
+    struct threads threads;
+    uint64_t deadline; /* for all work on the process */
+};
+
+/* Either waits until the process has stopped, or lets it go and says in the report why no debugger runs.
+ * A true result is followed by escalator_debug(). */
+bool escalator_take_over(struct escalator *escalator, const struct target *target, const struct custody *custody,
+                         const struct occurrence *fault, struct hold *hold, struct debugger_report *report);
+/* Runs the debugger, and ends the hold. */
+void escalator_debug(struct escalator *escalator, const struct target *target, const struct custody *custody,
+                     const struct occurrence *fault, struct hold *hold, struct debugger_report *report);

@@ -1,0 +1,26 @@
+/* The agent's side of the guard. Orders are safe on any thread, and none waits for an answer. */
+#pragma once
+
+#include "base/error.h"
+#include "escalate/guard_process.h"
+#include "escalate/tripwire.h"
+#include "probe/kernel.h"
+#include "target/target.h"
+
+struct guard;
+
+int guard_new(const struct hold_fds *fds, uint64_t max_pause, struct guard **guard, struct error *error);
+/* Ends every hold. */
+void guard_free(struct guard *guard);
+
+/* Starts another if the guard has died; returns 1 if it did, and then every process must be armed again.
+ * For the thread that made the guard. */
+int guard_revive(struct guard *guard, struct error *error);
+
+/* Lets BPF hold the process when it faults. Tickets must grow from one program to the next. */
+void guard_arm(struct guard *guard, const struct target *target, uint64_t ticket);
+void guard_disarm(struct guard *guard, uint32_t pid, uint64_t ticket);
+/* The guard takes copies, and keeps the wire live unless someone else stops the process. */
+int guard_share_wire(struct guard *guard, uint32_t pid, uint64_t ticket, const struct tripwire *wire);
+void guard_release(struct guard *guard, uint32_t pid, uint64_t ticket);
+bool guard_is_holding(const struct guard *guard, uint32_t pid);

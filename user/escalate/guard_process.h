@@ -1,0 +1,29 @@
+/* The guard: a small process that ends every hold in time, whatever becomes of the agent.
+ * If the guard itself dies or stalls, the kernel ends them through its tripwires. */
+#pragma once
+
+#include <stdint.h>
+
+#define GUARD_HELPER "__guard"
+
+/* After these it holds the links of two tracepoints, only to keep them attached. */
+enum { GUARD_SOCKET, GUARD_ARMED = 3, GUARD_HELD, GUARD_STOPPED, GUARD_LEASE, GUARD_DOORBELL };
+
+enum guard_verb {
+    GUARD_ARM,      /* comes with a pidfd */
+    GUARD_DISARM,
+    GUARD_DEBUGGER, /* comes with the tripwire that the debugger holds */
+    GUARD_RELEASE,
+};
+
+struct guard_order {
+    uint32_t verb;
+    uint32_t pid;
+    uint64_t ticket; /* tells apart the programs that have had this pid */
+};
+
+/* How long before --max-pause runs out the guard ends a hold. */
+uint64_t guard_margin(uint64_t max_pause);
+
+/* The argument is --max-pause in nanoseconds. It sends one byte once holds are safe. */
+int guard_main(const char *argument);

@@ -1,0 +1,194 @@
+#include "escalate/mi.h"
+
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "escalate/mi_parse.h"
+
+#define MAX_LINE (4 << 20)
+
+struct mi {
+    int socket;
+    int cancel;
+    uint64_t deadline;
+    unsigned token;
+    size_t start, end; /* what is unread in the buffer */
+    char console[1024];
+    char complaint[256]; /* the last thing said outside a result */
+    char buffer[MAX_LINE];
+};
+
+struct mi *mi_new(int socket, uint64_t deadline, int cancel)
+{
+    struct mi *mi = calloc(1, sizeof(*mi));
+
+    if (!mi) {
+        close(socket);
+        return NULL;
+    }
+    mi->socket = socket;
+    mi->cancel = cancel;
+    mi->deadline = deadline;
+    return mi;
+}
+
+void mi_free(struct mi *mi)
+{
+    if (mi)
+        close(mi->socket);
+    free(mi);
+}
+
+static int await(const struct mi *mi, short events)
+{
+    struct pollfd sources[] = {{.fd = mi->cancel, .events = POLLIN}, {.fd = mi->socket, .events = events}};
+
+    if (clock_now() >= mi->deadline || TEMP_FAILURE_RETRY(poll(sources, COUNT(sources), clock_poll_timeout(mi->deadline))) <= 0)
+        return -ETIMEDOUT;
+    return sources[0].revents ? -ECANCELED : 0;
+}
+
+static int read_line(struct mi *mi, char **line)
+{
+    for (size_t searched = mi->start;;) {
+        char *newline = memchr(mi->buffer + searched, '\n', mi->end - searched);
+
+        if (newline) {
+            *newline = '\0';
+            *line = mi->buffer + mi->start;
+            mi->start = newline + 1 - mi->buffer;
+            return 0;
+        }
+        memmove(mi->buffer, mi->buffer + mi->start, mi->end - mi->start);
+        searched = mi->end -= mi->start;
+        mi->start = 0;
+        if (mi->end == MAX_LINE) {
+            TEXT_COPY(mi->complaint, "it wrote a line too long to read");
+            return -EPIPE;
+        }
+
+        int result = await(mi, POLLIN);
+
+        if (result)
+            return result;
+
+        ssize_t got = recv(mi->socket, mi->buffer + mi->end, MAX_LINE - mi->end, MSG_DONTWAIT);
+
+        if (got <= 0)
+            return -EPIPE;
+        mi->end += got;
+    }
+}
+
+static void note_stream(struct mi *mi, const char *line)
+{
+    const char *rest = line + 1;
+    size_t used = strlen(mi->console);
+    char text[sizeof(mi->complaint)];
+
+    if (*line == '~') {
+        mi_parse_string(&rest, mi->console + used, sizeof(mi->console) - used);
+    } else if (*line == '&') {
+        if (mi_parse_string(&rest, text, sizeof(text)) && *text != '\n')
+            snprintf(mi->complaint, sizeof(mi->complaint), "%.*s", (int)strcspn(text, "\n"), text);
+    } else if (*line && !strchr("*+=@^(0123456789", *line)) {
+        TEXT_COPY(mi->complaint, line);
+    }
+}
+
+/* Reads up to this command's result record, and leaves the line after its "^". */
+static int read_result(struct mi *mi, char **line)
+{
+    for (;;) {
+        char *rest;
+        int result = read_line(mi, line);
+
+        if (result)
+            return result;
+        if (strtoul(*line, &rest, 10) == mi->token && *rest == '^') {
+            *line = rest + 1;
+            return 0;
+        }
+        note_stream(mi, *line);
+    }
+}
+
+static int send_line(struct mi *mi, const char *command)
+{
+    AUTO_FREE char *line = NULL;
+    int length = asprintf(&line, "%u%s\n", ++mi->token, command);
+
+    if (length < 0) {
+        line = NULL;
+        return -ENOMEM;
+    }
+    for (ssize_t done = 0, sent; done < length; done += sent) {
+        int result = await(mi, POLLOUT);
+
+        if (result)
+            return result;
+        sent = send(mi->socket, line + done, length - done, MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (sent < 0)
+            break; /* it has gone; what it said last is still to be read */
+    }
+    return 0;
+}
+
+int mi_command(struct mi *mi, cJSON **result, struct error *error, const char *format, ...)
+{
+    AUTO_FREE char *command = NULL;
+    va_list arguments;
+    char *line = NULL;
+
+    va_start(arguments, format);
+    if (vasprintf(&command, format, arguments) < 0)
+        command = NULL;
+    va_end(arguments);
+    mi->console[0] = '\0';
+
+    int status = command ? send_line(mi, command) : -ENOMEM;
+
+    if (!status)
+        status = read_result(mi, &line);
+    if (status == -ETIMEDOUT)
+        return error_set(error, ETIMEDOUT, "no answer to %.*s within --max-pause", (int)strcspn(format, " "), format);
+    if (status == -ECANCELED)
+        return error_set(error, ECANCELED, "the agent was told to stop");
+    if (status)
+        return error_set(error, EPIPE, "%s", *mi->complaint ? mi->complaint : "it exited without a word");
+
+    const char *comma = strchr(line, ',');
+    AUTO_JSON cJSON *fields = mi_parse_results(comma ? comma + 1 : "");
+
+    if (text_starts(line, "error"))
+        return error_set(error, EINVAL, "%s", json_text(fields, "msg"));
+    if (!fields)
+        return error_set(error, EINVAL, "its answer to %.*s is malformed", (int)strcspn(format, " "), format);
+    if (result) {
+        *result = fields;
+        fields = NULL;
+    }
+    return 0;
+}
+
+const char *mi_console(const struct mi *mi)
+{
+    return mi->console;
+}
+
+char *mi_quote(char *out, size_t size, const char *text)
+{
+    size_t used = 0;
+
+    out[used++] = '"';
+    for (const unsigned char *next = (const unsigned char *)text; *next && used + 6 < size; next++)
+        used += snprintf(out + used, size - used, *next < ' ' || *next == '"' || *next == '\\' ? "\\%03o" : "%c", *next);
+    snprintf(out + used, size - used, "\"");
+    return out;
+}

@@ -1,0 +1,13 @@
+/* Gives the launcher a job's identity. proc is the job's directory in /proc. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+bool rights_in_other_user_namespace(int proc);
+int rights_enter_user_namespace(int pidfd, struct error *error);
+/* Has the next program run under the job's AppArmor profile or SELinux label. */
+int rights_copy_label(int proc, struct error *error);
+/* Takes the job's user and groups for good, with the job's capabilities or else CAP_SYS_PTRACE alone. */
+int rights_become(int proc, bool same_capabilities, struct error *error);

@@ -1,0 +1,103 @@
+#include "incident/history.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "vendor/vendor.h"
+
+#define ROOM_FOR_AFTERMATH 8
+
+char *signal_name(char *out, size_t size, int signal)
+{
+    if (sigabbrev_np(signal))
+        snprintf(out, size, "SIG%s", sigabbrev_np(signal));
+    else
+        snprintf(out, size, "signal %d", signal);
+    return out;
+}
+
+void history_note(struct history *history, uint64_t time, const char *format, ...)
+{
+    struct note note = {.time = time, .is_consequence = history->has_failed};
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(note.text, sizeof(note.text), format, arguments);
+    va_end(arguments);
+    if (history->note_count == COUNT(history->notes))
+        history->note_count--;
+    else if (!history->has_failed && history->note_count == COUNT(history->notes) - ROOM_FOR_AFTERMATH)
+        memmove(history->notes, history->notes + 1, --history->note_count * sizeof(note));
+
+    size_t place = history->note_count++;
+
+    for (; place && history->notes[place - 1].time > time; place--)
+        history->notes[place] = history->notes[place - 1];
+    history->notes[place] = note;
+}
+
+static void note_signal(struct history *history, const struct occurrence *event, const char *outcome)
+{
+    char name[24];
+
+    signal_name(name, sizeof(name), (int)event->signal);
+    if (event->code > 0)
+        history_note(history, event->time_ns, "%s at 0x%llx in thread %u, %s", name, event->address, event->tid, outcome);
+    else if (event->peer == event->who.pid)
+        history_note(history, event->time_ns, "%s raised by the process itself, %s", name, outcome);
+    else
+        history_note(history, event->time_ns, "%s from %.16s (pid %u), %s", name, event->peer_comm, event->peer, outcome);
+}
+
+void history_note_event(struct history *history, const struct occurrence *event)
+{
+    const struct api *api = vendor_api(event->api);
+    const char *call = api ? api->name : "a call";
+    uint64_t time = event->time_ns;
+    char name[24];
+
+    switch (event->kind) {
+    case EVENT_FAULT:
+        return history_note(history, time, "%s returned %d (noticed here, not caused here)", call, event->code);
+    case EVENT_INIT_FAILED:
+        return history_note(history, time, "%s returned %d", call, event->code);
+    case EVENT_ERROR_NAMED:
+        return history_note(history, time, "the program asked %s about error %d", call, event->code);
+    case EVENT_FIRST_SIGNAL:
+        return note_signal(history, event, "handled");
+    case EVENT_FATAL_SIGNAL:
+        return note_signal(history, event, "fatal");
+    case EVENT_TRACED:
+        return history_note(history, time, "traced by %.16s (pid %u)", event->peer_comm, event->peer);
+    case EVENT_EXIT:
+        if (WIFSIGNALED(event->code))
+            return history_note(history, time, "ended by %s", signal_name(name, sizeof(name), WTERMSIG(event->code)));
+        return history_note(history, time, "exited with status %d", WEXITSTATUS(event->code));
+    default:
+        return;
+    }
+}
+
+void history_mark_failure(struct history *history, uint64_t time)
+{
+    history->has_failed = true;
+    for (size_t i = 0; i < history->note_count; i++)
+        history->notes[i].is_consequence = history->notes[i].time > time;
+}
+
+void history_add_gap(struct history *history, uint64_t from, uint64_t to, const char *library, const char *reason)
+{
+    if (history->gap_count == COUNT(history->gaps))
+        return;
+
+    struct gap *gap = &history->gaps[history->gap_count++];
+
+    gap->from = from;
+    gap->to = to;
+    TEXT_COPY(gap->library, library);
+    TEXT_COPY(gap->reason, reason);
+}

@@ -1,0 +1,285 @@
+#include "incident/store.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <sqlite3.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+#define APPLICATION_ID 0x464c544c /* "FLTL" */
+#define BUSY_TIMEOUT_MS 5000
+
+struct store {
+    sqlite3 *database; /* NULL reads as empty */
+    uint64_t quota;
+    pthread_mutex_t lock;
+    char path[PATH_MAX];
+};
+
+static const char schema[] =
+    "CREATE TABLE incidents (id TEXT PRIMARY KEY, time_ns INTEGER NOT NULL, fingerprint INTEGER NOT NULL,"
+    " pid INTEGER, pod TEXT, job TEXT, container TEXT, bytes INTEGER NOT NULL, document TEXT NOT NULL);"
+    "CREATE INDEX by_time ON incidents (time_ns, bytes);"
+    "CREATE INDEX by_fingerprint ON incidents (fingerprint, time_ns);";
+
+static void finalize(sqlite3_stmt **statement)
+{
+    sqlite3_finalize(*statement);
+}
+
+#define AUTO_STATEMENT __attribute__((cleanup(finalize)))
+
+static int failure(const struct store *store, struct error *error)
+{
+    return error_set(error, EIO, "%s: %s", store->path, sqlite3_errmsg(store->database));
+}
+
+static sqlite3_stmt *prepare(const struct store *store, const char *sql)
+{
+    sqlite3_stmt *statement = NULL;
+
+    sqlite3_prepare_v2(store->database, sql, -1, &statement, NULL);
+    return statement;
+}
+
+static bool run(const struct store *store, const char *sql)
+{
+    return sqlite3_exec(store->database, sql, NULL, NULL, NULL) == SQLITE_OK;
+}
+
+static bool read_integer(const struct store *store, const char *sql, int64_t *value)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement = prepare(store, sql);
+
+    if (sqlite3_step(statement) != SQLITE_ROW)
+        return false;
+    *value = sqlite3_column_int64(statement, 0);
+    return true;
+}
+
+/* Returns the format, which is zero for a database with nothing in it. */
+static int check_format(const struct store *store, struct error *error)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement = prepare(
+        store, "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+               " FROM pragma_application_id, pragma_user_version");
+
+    if (sqlite3_step(statement) != SQLITE_ROW)
+        return failure(store, error);
+
+    int format = sqlite3_column_int(statement, 1);
+
+    if (!sqlite3_column_int(statement, 2))
+        return 0;
+    if (sqlite3_column_int(statement, 0) != APPLICATION_ID || format < 1)
+        return error_set(error, EINVAL, "%s is not a faultline store: move it away, or give another --state-dir", store->path);
+    if (format > STORE_FORMAT)
+        return error_set(error, EINVAL, "%s has format %d, and this faultline reads up to %d: upgrade it", store->path,
+                         format, STORE_FORMAT);
+    return format;
+}
+
+static int connect_to(struct store *store, int flags, struct error *error)
+{
+    if (sqlite3_open_v2(store->path, &store->database, flags, NULL) != SQLITE_OK)
+        return failure(store, error);
+    sqlite3_busy_timeout(store->database, BUSY_TIMEOUT_MS);
+    return check_format(store, error);
+}
+
+static struct store *store_new(const char *directory)
+{
+    struct store *store = calloc(1, sizeof(*store));
+
+    if (store) {
+        pthread_mutex_init(&store->lock, NULL);
+        snprintf(store->path, sizeof(store->path), "%s/incidents.db", directory);
+    }
+    return store;
+}
+
+/* SQLite gives its side files the mode of this one. */
+static int create_file(const struct store *store, const char *directory, struct error *error)
+{
+    int result = file_make_parents(AT_FDCWD, directory, 0755);
+
+    if (!result && mkdir(directory, 0700) && errno != EEXIST)
+        result = -errno;
+    if (!result && mknod(store->path, S_IFREG | 0600, 0) && errno != EEXIST)
+        result = -errno;
+    if (!result && (access(store->path, R_OK | W_OK) || access(directory, W_OK)))
+        result = -errno;
+    if (result)
+        return error_set(error, -result, "cannot write to the state directory %s (%s): give a writable one with --state-dir",
+                         directory, strerror(-result));
+    return 0;
+}
+
+static int create_tables(struct store *store, struct error *error)
+{
+    char stamp[96];
+
+    /* The change to WAL does not wait for another agent that is making it too. */
+    for (int tries = 0; !run(store, "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL"); tries++) {
+        if (sqlite3_errcode(store->database) != SQLITE_BUSY || tries == BUSY_TIMEOUT_MS / 10)
+            return failure(store, error);
+        clock_sleep(10 * MILLISECOND);
+    }
+    if (!run(store, "PRAGMA journal_size_limit = 4194304; BEGIN IMMEDIATE"))
+        return failure(store, error);
+
+    int format = check_format(store, error);
+
+    snprintf(stamp, sizeof(stamp), "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID, STORE_FORMAT);
+    if (format < 0)
+        return format;
+    return (format || (run(store, schema) && run(store, stamp))) && run(store, "COMMIT") ? 0 : failure(store, error);
+}
+
+static int finish_opening(struct store *made, int result, struct store **store)
+{
+    if (result < 0) {
+        store_close(made);
+        return result;
+    }
+    *store = made;
+    return 0;
+}
+
+int store_open_for_writing(const char *directory, uint64_t quota, struct store **store, struct error *error)
+{
+    struct store *made = store_new(directory);
+
+    if (!made)
+        return error_set(error, ENOMEM, "out of memory");
+    made->quota = quota;
+
+    int result = create_file(made, directory, error);
+
+    if (result >= 0)
+        result = connect_to(made, SQLITE_OPEN_READWRITE, error);
+    if (result >= 0)
+        result = create_tables(made, error);
+    return finish_opening(made, result, store);
+}
+
+int store_open_for_reading(const char *directory, struct store **store, struct error *error)
+{
+    struct store *made = store_new(directory);
+    int result = 0;
+
+    if (!made)
+        return error_set(error, ENOMEM, "out of memory");
+    if (access(made->path, R_OK) == 0)
+        result = connect_to(made, SQLITE_OPEN_READWRITE, error); /* read-only if it must be */
+    else if (errno == EACCES)
+        result = error_set(error, EACCES, "cannot read %s: incidents are for root alone; use sudo", made->path);
+    else if (errno != ENOENT || access(directory, F_OK))
+        result = error_set(error, errno, "no store in %s (%s): start `faultline run`, or give its --state-dir", directory,
+                           strerror(errno));
+    if (!result) {
+        sqlite3_close(made->database);
+        made->database = NULL;
+    }
+    return finish_opening(made, result, store);
+}
+
+void store_close(struct store *store)
+{
+    if (store)
+        sqlite3_close(store->database);
+    free(store);
+}
+
+static bool insert(const struct store *store, const struct store_row *row)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement = prepare(
+        store, "REPLACE INTO incidents VALUES (?, ?, ?, ?, nullif(?, ''), nullif(?, ''), nullif(?, ''), ?, ?)");
+
+    sqlite3_bind_text(statement, 1, row->id, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(statement, 2, (int64_t)row->wall_time);
+    sqlite3_bind_int64(statement, 3, (int64_t)row->fingerprint);
+    sqlite3_bind_int64(statement, 4, row->pid);
+    sqlite3_bind_text(statement, 5, row->pod, -1, SQLITE_STATIC);
+    sqlite3_bind_text(statement, 6, row->job, -1, SQLITE_STATIC);
+    sqlite3_bind_text(statement, 7, row->container, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(statement, 8, (int64_t)strlen(row->document));
+    sqlite3_bind_text(statement, 9, row->document, -1, SQLITE_STATIC);
+    return sqlite3_step(statement) == SQLITE_DONE;
+}
+
+/* Repeats of a bug go before any first occurrence, so that a crash loop cannot flush out other evidence. */
+static int evict(const struct store *store, const char *spared)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement = prepare(
+        store, "DELETE FROM incidents WHERE id = (SELECT id FROM incidents AS this WHERE id != ? ORDER BY"
+               " EXISTS (SELECT 1 FROM incidents WHERE fingerprint = this.fingerprint AND time_ns < this.time_ns) DESC,"
+               " time_ns LIMIT 1)");
+    int evicted = 0;
+
+    sqlite3_bind_text(statement, 1, spared, -1, SQLITE_STATIC);
+    for (int64_t total;; evicted++) {
+        if (!read_integer(store, "SELECT total(bytes) FROM incidents", &total))
+            return -EIO;
+        if ((uint64_t)total <= store->quota)
+            return evicted;
+        if (sqlite3_step(statement) != SQLITE_DONE)
+            return -EIO;
+        if (!sqlite3_changes(store->database))
+            return evicted;
+        sqlite3_reset(statement);
+    }
+}
+
+int store_put(struct store *store, const struct store_row *row, struct error *error)
+{
+    pthread_mutex_lock(&store->lock);
+
+    int result = run(store, "BEGIN IMMEDIATE") && insert(store, row) ? evict(store, row->id) : -EIO;
+
+    if (result < 0 || !run(store, "COMMIT")) {
+        result = failure(store, error);
+        run(store, "ROLLBACK");
+    }
+    pthread_mutex_unlock(&store->lock);
+    return result;
+}
+
+static int query(struct store *store, const char *sql, const char *key, store_visitor *visit, void *context,
+                 struct error *error)
+{
+    if (!store->database)
+        return 0;
+
+    AUTO_STATEMENT sqlite3_stmt *statement = prepare(store, sql);
+    int count = 0;
+    int step;
+
+    if (key)
+        sqlite3_bind_text(statement, 1, key, -1, SQLITE_STATIC);
+    for (; (step = sqlite3_step(statement)) == SQLITE_ROW; count++)
+        visit(context, (const char *)sqlite3_column_text(statement, 0));
+    return step == SQLITE_DONE ? count : failure(store, error);
+}
+
+int store_each(struct store *store, store_visitor *visit, void *context, struct error *error)
+{
+    return query(store, "SELECT document FROM incidents ORDER BY time_ns", NULL, visit, context, error);
+}
+
+int store_find(struct store *store, const char *key, store_visitor *visit, void *context, struct error *error)
+{
+    return query(store,
+                 "SELECT document FROM (SELECT document, time_ns,"
+                 "  ?1 IS NULL OR id = ?1 OR CAST(pid AS TEXT) = ?1 OR pod IS ?1 OR job IS ?1 AS exact,"
+                 "  length(?1) >= 6 AND (instr(id, ?1) = 1 OR instr(container, ?1) IS 1) AS partial FROM incidents)"
+                 " WHERE exact OR partial ORDER BY exact DESC, time_ns DESC LIMIT 1",
+                 key, visit, context, error);
+}

@@ -1,0 +1,37 @@
+/* Incidents on disk, in SQLite: each a JSON document with the keys that find it. Safe on any thread, and
+ * beside other agents and readers. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define STORE_FORMAT 1
+#define DEFAULT_STATE_DIR "/var/lib/faultline"
+
+struct store;
+
+/* Creates the directory and the store, for their owner alone. The quota is for the documents' bytes. */
+int store_open_for_writing(const char *directory, uint64_t quota, struct store **store, struct error *error);
+/* A directory that no agent has used yet reads as empty. */
+int store_open_for_reading(const char *directory, struct store **store, struct error *error);
+void store_close(struct store *store);
+
+struct store_row {
+    const char *id;
+    uint64_t wall_time;
+    uint64_t fingerprint;
+    uint32_t pid;
+    const char *pod, *job, *container; /* may be empty */
+    const char *document;
+};
+
+/* Adds the incident or replaces the one with its id. Returns how many others the quota pushed out. */
+int store_put(struct store *store, const struct store_row *row, struct error *error);
+
+typedef void store_visitor(void *context, const char *document);
+
+/* Both return how many they visited. This one goes from the oldest to the newest. */
+int store_each(struct store *store, store_visitor *visit, void *context, struct error *error);
+/* The latest with that id, pid, pod, job or container; ids may be cut short. NULL matches any. */
+int store_find(struct store *store, const char *key, store_visitor *visit, void *context, struct error *error);

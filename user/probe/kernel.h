@@ -1,0 +1,57 @@
+/* The loaded BPF programs: their tracepoints, maps and iterators. Every function is safe on any thread. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "bpf/contract.h"
+
+enum attach_method {
+    ATTACH_AUTO,
+    ATTACH_MULTI,
+    ATTACH_PERF,
+};
+
+struct kernel_options {
+    enum scope_kind scope;
+    const char *cgroup; /* its directory, for SCOPE_CGROUP */
+    enum attach_method method;
+};
+
+/* What the guard needs, and keeps open so that it works on when the agent is gone. */
+struct hold_fds {
+    int armed, held, stopped, lease, doorbell;
+    int exit_link, signal_link;
+};
+
+struct kernel;
+
+int kernel_new(const struct kernel_options *options, struct kernel **kernel, struct error *error);
+void kernel_free(struct kernel *kernel);
+
+enum attach_method kernel_attach_method(const struct kernel *kernel);
+const struct bpf_program *kernel_call_program(const struct kernel *kernel, bool at_return);
+int kernel_event_ring(const struct kernel *kernel);
+int kernel_fault_ring(const struct kernel *kernel);
+struct hold_fds kernel_hold_fds(const struct kernel *kernel);
+
+/* Puts a command, and from then on its descendants, into SCOPE_COMMAND. */
+int kernel_add_command(struct kernel *kernel, uint32_t pid);
+
+/* Gives the process a row unless it has one. A process without a row is not counted. */
+int kernel_add_process(struct kernel *kernel, uint32_t pid);
+int kernel_read_process(struct kernel *kernel, uint32_t pid, struct process_state *state);
+void kernel_remove_process(struct kernel *kernel, uint32_t pid);
+void kernel_request_sample(struct kernel *kernel, uint32_t pid);
+/* Drops the live ranges of programs that have ended. */
+void kernel_sweep_ranges(struct kernel *kernel);
+
+/* Processes in scope as an array of struct who: that one, or all for pid 0. */
+int kernel_list_processes(struct kernel *kernel, uint32_t pid, struct buffer *list);
+/* An array of struct thread_state. */
+int kernel_list_threads(struct kernel *kernel, uint32_t pid, struct buffer *list);
+
+void kernel_count_loss(struct kernel *kernel, enum loss cause, uint64_t count);
+void kernel_read_losses(const struct kernel *kernel, uint64_t losses[LOSS_KINDS]);

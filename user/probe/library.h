@@ -1,0 +1,33 @@
+/* The driver files in use on this node, each inspected once and given its file-wide probes.
+ * Every function is safe on any thread, and may block. */
+#pragma once
+
+#include "base/error.h"
+#include "probe/uprobe.h"
+
+enum probe_depth {
+    PROBES_FULL,
+    PROBES_ENTRY, /* no return probes, so no results */
+    PROBES_NONE,
+};
+
+struct libraries;
+struct library;
+
+int libraries_new(struct kernel *kernel, enum probe_depth depth, struct libraries **libraries);
+void libraries_free(struct libraries *libraries);
+
+/* Probes the file for as long as the agent runs, whatever its name. Only before other threads start. */
+int libraries_pin(struct libraries *libraries, const char *path, struct error *error);
+/* Whether a mapping of that path may be a driver. Does not block. */
+bool libraries_wants(const struct libraries *libraries, const char *path);
+
+/* The descriptor stays the caller's. A file stays probed for a while after its last release. */
+int libraries_acquire(struct libraries *libraries, int file, struct library **library, struct error *error);
+void libraries_release(struct libraries *libraries, struct library *library);
+
+/* When the file-wide probes went in. */
+uint64_t library_probed_since(const struct library *library);
+/* Attaches the rest of the probes for one process. */
+int libraries_probe_process(struct libraries *libraries, struct library *library, pid_t pid,
+                            struct uprobes **uprobes);

@@ -1,0 +1,176 @@
+#include "probe/selftest.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "arch/arch.h"
+#include "base/child.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "probe/uprobe.h"
+
+#define PATIENCE (5 * SECOND)
+#define TIMED_CALLS 20000
+
+static volatile uintptr_t seen_return_address;
+
+static __attribute__((noinline)) int note_return_address(void *address)
+{
+    seen_return_address = (uintptr_t)address;
+    return 0;
+}
+
+/* It keeps a frame, so that it begins with a push as the drivers' functions do. */
+static int guinea_pig(void)
+{
+    int result = note_return_address(__builtin_return_address(0));
+
+    __asm__ volatile("" : : "r"(__builtin_frame_address(0)) : "memory");
+    return result;
+}
+
+static int (*const volatile call_guinea_pig)(void) = guinea_pig;
+
+/* Turns an address into an offset in this program's file; leaves zero for one that lies elsewhere. */
+static int to_file_offset(struct dl_phdr_info *object, size_t size, void *argument)
+{
+    uintptr_t *address = argument;
+    uintptr_t relative = *address - object->dlpi_addr;
+
+    *address = 0;
+    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
+        if (segment->p_type == PT_LOAD && relative - segment->p_vaddr < segment->p_filesz)
+            *address = relative - segment->p_vaddr + segment->p_offset;
+    return 1;
+}
+
+static void *call_in_strict_mode(void *survived)
+{
+    prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT); /* refused where the agent has a filter of its own */
+    call_guinea_pig();
+    *(volatile bool *)survived = true;
+    syscall(SYS_exit, 0);
+    return NULL;
+}
+
+static uint64_t survives_seccomp(void)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+    bool survived = false;
+    pthread_t thread;
+
+    if (pthread_create(&thread, NULL, call_in_strict_mode, &survived) || pthread_join(thread, NULL))
+        return 0;
+
+    uintptr_t address = seen_return_address;
+
+    /* With no return address replaced, nothing was tested. */
+    dl_iterate_phdr(to_file_offset, &address);
+    if (!survived || address || seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(write), 0) ||
+        seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(exit_group), 0) || seccomp_load(filter))
+        return 0;
+    call_guinea_pig();
+    return 1;
+}
+
+static uint64_t time_calls(void)
+{
+    uint64_t began = clock_now();
+
+    for (int i = 0; i < TIMED_CALLS; i++)
+        call_guinea_pig();
+    return (clock_now() - began) / TIMED_CALLS;
+}
+
+/* Waits until the probes are in place, then answers with one number. */
+int selftest_helper_main(const char *argument)
+{
+    char go;
+
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    if (!argument || read(STDIN_FILENO, &go, 1) != 1)
+        return 1;
+
+    uint64_t answer = strcmp(argument, "cost") == 0 ? time_calls() : survives_seccomp();
+
+    _exit(file_write(STDIN_FILENO, &answer, sizeof(answer)) ? 1 : 0);
+}
+
+static int probe_child(struct kernel *kernel, pid_t pid, bool with_return, struct uprobes **uprobes)
+{
+    AUTO_FD int program = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    uintptr_t offset = (uintptr_t)guinea_pig;
+
+    dl_iterate_phdr(to_file_offset, &offset);
+
+    struct site site = {
+        .offset = offset + arch_probe_offset((const uint8_t *)guinea_pig, ARCH_PROLOGUE_BYTES),
+        .spec = {.kind = CALL_SYNC, .flags = with_return ? 0 : CALL_ENTRY_ONLY},
+    };
+
+    return program < 0 ? -errno : uprobes_new(kernel, program, &site, 1, pid, uprobes);
+}
+
+/* The answer is zero if the child died without giving one. */
+static int ask_child(struct kernel *kernel, const char *question, bool with_return, struct uprobes **uprobes,
+                     uint64_t *answer)
+{
+    AUTO_BUFFER struct buffer output = {0};
+    struct child child;
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return -errno;
+
+    AUTO_FD int ours = ends[0];
+    struct child_options options = {
+        .helper = SELFTEST_HELPER, .argument = question, .fds = {ends[1], -1, -1}, .fd_count = 3};
+    int result = child_start(&options, &child);
+
+    close(ends[1]);
+    if (result)
+        return result;
+    if (strcmp(question, "cost") == 0)
+        kernel_add_process(kernel, child.pid);
+    result = probe_child(kernel, child.pid, with_return, uprobes);
+    if (!result && send(ours, "", 1, MSG_NOSIGNAL) == 1)
+        result = file_read_fd(ours, sizeof(*answer), clock_now() + PATIENCE, &output);
+    child_finish(&child, 0);
+    *answer = 0;
+    if (output.size == sizeof(*answer))
+        memcpy(answer, output.data, sizeof(*answer));
+    return result;
+}
+
+int selftest_return_probes(struct kernel *kernel, struct uprobes **leftover, struct error *error)
+{
+    uint64_t survived = 0;
+    int result = ask_child(kernel, "seccomp", true, leftover, &survived);
+
+    if (result)
+        return error_set(error, -result, "a trial return probe failed: %s", strerror(-result));
+    if (!survived)
+        return error_set(error, EPERM, "on this kernel a return probe kills a process that has a seccomp filter");
+    return 0;
+}
+
+int selftest_cost(struct kernel *kernel, bool with_return, uint64_t *nanoseconds, struct error *error)
+{
+    struct uprobes *uprobes = NULL;
+    int result = ask_child(kernel, "cost", with_return, &uprobes, nanoseconds);
+
+    uprobes_free(uprobes);
+    if (!result && !*nanoseconds)
+        result = -ECHILD;
+    return result ? error_set(error, -result, "a trial probe failed: %s", strerror(-result)) : 0;
+}

@@ -1,0 +1,150 @@
+#include "probe/uprobe.h"
+
+#include <bpf/libbpf.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "probe/preflight.h"
+
+#define MAX_CLOSERS 128
+
+struct link {
+    int fd;
+    struct bpf_link *perf;
+};
+
+struct uprobes {
+    size_t count;
+    struct link links[];
+};
+
+int uprobe_multi_link(int program, const struct multi_link *link)
+{
+    /* union bpf_attr as BPF_LINK_CREATE reads it from Linux 6.6 on. */
+    struct {
+        __u32 program, target, attach_type, link_flags;
+        __u64 path, offsets, reference_counters, cookies;
+        __u32 count, at_return, pid, padding;
+    } request = {
+        .program = program,
+        .attach_type = ATTACH_TYPE_UPROBE_MULTI,
+        .path = (uintptr_t)link->path,
+        .offsets = (uintptr_t)link->offsets,
+        .cookies = (uintptr_t)link->cookies,
+        .count = link->count,
+        .at_return = link->at_return,
+        .pid = link->pid,
+    };
+    int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
+
+    return fd < 0 ? -errno : fd;
+}
+
+static int attach_perf(struct uprobes *uprobes, const struct bpf_program *program, const struct multi_link *all)
+{
+    for (size_t i = 0; i < all->count; i++) {
+        LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = all->cookies[i], .retprobe = all->at_return);
+        struct bpf_link *link =
+            bpf_program__attach_uprobe_opts(program, all->pid ? all->pid : -1, all->path, all->offsets[i], &options);
+
+        if (!link)
+            return -errno;
+        uprobes->links[uprobes->count++] = (struct link){.fd = -1, .perf = link};
+    }
+    return 0;
+}
+
+static int attach(struct uprobes *uprobes, const struct kernel *kernel, struct multi_link link,
+                  const struct site *sites, size_t count)
+{
+    const struct bpf_program *program = kernel_call_program(kernel, link.at_return);
+    uint64_t offsets[MAX_SITES];
+    uint64_t cookies[MAX_SITES];
+
+    for (size_t i = 0; i < count; i++) {
+        if (link.at_return && sites[i].spec.flags & CALL_ENTRY_ONLY)
+            continue;
+        offsets[link.count] = sites[i].offset;
+        cookies[link.count++] = sites[i].spec.cookie;
+    }
+    link.offsets = offsets;
+    link.cookies = cookies;
+    if (!link.count)
+        return 0;
+    if (kernel_attach_method(kernel) == ATTACH_PERF)
+        return attach_perf(uprobes, program, &link);
+
+    int fd = uprobe_multi_link(bpf_program__fd(program), &link);
+
+    if (fd < 0)
+        return fd;
+    uprobes->links[uprobes->count++] = (struct link){.fd = fd};
+    return 0;
+}
+
+int uprobes_new(const struct kernel *kernel, int file, const struct site *sites, size_t count, pid_t pid,
+                struct uprobes **uprobes)
+{
+    struct uprobes *made = count <= MAX_SITES ? calloc(1, sizeof(*made) + 2 * count * sizeof(struct link)) : NULL;
+    char path[32];
+
+    if (!made)
+        return -ENOMEM;
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
+
+    /* Returns first: an entry that was seen without its return would look like a call that never ends. */
+    int result = attach(made, kernel, (struct multi_link){.path = path, .pid = pid, .at_return = true}, sites, count);
+
+    if (!result)
+        result = attach(made, kernel, (struct multi_link){.path = path, .pid = pid}, sites, count);
+    if (result) {
+        uprobes_free(made);
+        return result;
+    }
+    *uprobes = made;
+    return 0;
+}
+
+static void *close_link(void *argument)
+{
+    struct link *link = argument;
+
+    bpf_link__destroy(link->perf);
+    close_fd(&link->fd);
+    return NULL;
+}
+
+static void join_all(pthread_t *threads, size_t *count)
+{
+    while (*count)
+        pthread_join(threads[--*count], NULL);
+}
+
+void uprobes_free_all(struct uprobes **groups, size_t count)
+{
+    pthread_t closers[MAX_CLOSERS];
+    size_t running = 0;
+
+    for (size_t group = 0; group < count; group++) {
+        for (size_t i = 0; groups[group] && i < groups[group]->count; i++) {
+            if (running == MAX_CLOSERS)
+                join_all(closers, &running);
+            if (pthread_create(&closers[running], NULL, close_link, &groups[group]->links[i]))
+                close_link(&groups[group]->links[i]);
+            else
+                running++;
+        }
+    }
+    join_all(closers, &running);
+    for (size_t group = 0; group < count; group++) {
+        free(groups[group]);
+        groups[group] = NULL;
+    }
+}
+
+void uprobes_free(struct uprobes *uprobes)
+{
+    uprobes_free_all(&uprobes, 1);
+}

@@ -1,0 +1,37 @@
+/* A group of uprobes on one file that come and go together, by uprobe_multi or by perf events. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "probe/kernel.h"
+
+#define MAX_SITES 512
+
+struct site {
+    uint64_t offset; /* in the file */
+    union call_spec spec;
+};
+
+struct uprobes;
+
+/* Probes the sites in one process, or in all for pid 0. Those without CALL_ENTRY_ONLY get a return probe. */
+int uprobes_new(const struct kernel *kernel, int file, const struct site *sites, size_t count, pid_t pid,
+                struct uprobes **uprobes);
+/* Blocks for about 100 ms, and with perf events for that long a probe. */
+void uprobes_free(struct uprobes *uprobes);
+/* Frees all of them side by side, in the time of one. */
+void uprobes_free_all(struct uprobes **groups, size_t count);
+
+struct multi_link {
+    const char *path;
+    const uint64_t *offsets;
+    const uint64_t *cookies;
+    uint32_t count;
+    pid_t pid;
+    bool at_return;
+};
+
+/* Returns the link's descriptor. */
+int uprobe_multi_link(int program, const struct multi_link *link);

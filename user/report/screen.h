@@ -1,0 +1,14 @@
+/* Stored incidents as text for a person. Their strings were cleaned when they were written. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "base/json.h"
+
+/* One screen, cause first; or with every frame of every thread. */
+void screen_explain(FILE *out, const cJSON *incident, time_t now, bool all_threads);
+
+void screen_list_heading(FILE *out);
+void screen_list_row(FILE *out, const cJSON *incident);

@@ -1,0 +1,107 @@
+#include "target/target.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+#define STATE_FIELD 3
+#define START_TIME_FIELD 22
+
+void target_init(struct target *target, const struct who *who)
+{
+    *target = (struct target){.who = *who, .pidfd = -1, .proc = -1, .root = -1, .mount_namespace = -1};
+}
+
+void target_close(struct target *target)
+{
+    mappings_free(&target->mappings);
+    close_fd(&target->pidfd);
+    close_fd(&target->proc);
+    close_fd(&target->root);
+    close_fd(&target->mount_namespace);
+}
+
+/* A field of /proc/PID/stat, counted from 1, after the name. It points into the buffer. */
+static const char *stat_field(int proc, int wanted, struct buffer *status)
+{
+    /* The second field is the name, which may hold anything. */
+    const char *field = file_read(proc, "stat", 4096, status) ? NULL : strrchr(status->data, ')');
+
+    for (int number = 2; field && number < wanted; number++)
+        field = strchr(field + 1, ' ');
+    return field ? field + 1 : NULL;
+}
+
+static bool was_born_at(int proc, uint64_t boottime)
+{
+    AUTO_BUFFER struct buffer status = {0};
+    const char *ticks = stat_field(proc, START_TIME_FIELD, &status);
+
+    return ticks && strtoull(ticks, NULL, 10) == boottime / (SECOND / sysconf(_SC_CLK_TCK));
+}
+
+bool target_is_stopped(const struct target *target)
+{
+    AUTO_BUFFER struct buffer status = {0};
+    const char *state = stat_field(target->proc, STATE_FIELD, &status);
+
+    return state && *state == 'T';
+}
+
+static int open_handles(struct target *target)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%u", target->who.pid);
+
+    AUTO_FD int pidfd = pidfd_open((pid_t)target->who.pid, 0);
+    AUTO_FD int proc = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FD int mount_namespace = openat(proc, "ns/mnt", O_RDONLY | O_CLOEXEC);
+    AUTO_FD int root = openat(proc, "root", O_PATH | O_CLOEXEC);
+
+    if (pidfd < 0 || root < 0 || !was_born_at(proc, target->who.born_boottime_ns))
+        return -ESRCH;
+    close_fd(&target->root);
+    close_fd(&target->mount_namespace);
+    target->pidfd = take_fd(&pidfd);
+    target->proc = take_fd(&proc);
+    target->root = take_fd(&root);
+    target->mount_namespace = take_fd(&mount_namespace);
+    return 0;
+}
+
+int target_open(struct target *target)
+{
+    struct stat ours;
+
+    if (open_handles(target) == 0) {
+        identity_read(&target->identity, target->proc, &target->who);
+        mappings_read(&target->mappings, target->proc);
+        return 0;
+    }
+    if (!target->identity.workload)
+        identity_read(&target->identity, -1, &target->who);
+    if (target->root < 0 && stat("/proc/self/ns/mnt", &ours) == 0 && ours.st_ino == target->who.mount_namespace)
+        target->root = open("/", O_PATH | O_CLOEXEC);
+    return -ESRCH;
+}
+
+bool target_is_alive(const struct target *target)
+{
+    return target->pidfd >= 0 && poll(&(struct pollfd){.fd = target->pidfd, .events = POLLIN}, 1, 0) == 0;
+}
+
+int target_inherit(struct target *target, const struct target *parent)
+{
+    target->identity = parent->identity;
+    target->root = fcntl(parent->root, F_DUPFD_CLOEXEC, 0);
+    target->mount_namespace = fcntl(parent->mount_namespace, F_DUPFD_CLOEXEC, 0);
+    return mappings_add_all(&target->mappings, &parent->mappings);
+}

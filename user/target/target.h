@@ -1,0 +1,33 @@
+/* A process seen from outside: handles that cannot come to mean another process, and that keep its files
+ * within reach after it has gone. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "bpf/contract.h"
+#include "target/identity.h"
+#include "target/mappings.h"
+
+/* A descriptor that could not be had is -1. */
+struct target {
+    struct who who;
+    struct identity identity;
+    struct mappings mappings;
+    int pidfd;
+    int proc;
+    int root;
+    int mount_namespace; /* keeps the mounts below the root in place */
+};
+
+void target_init(struct target *target, const struct who *who);
+void target_close(struct target *target);
+
+/* Opens the handles and reads identity and mappings. -ESRCH if the process is gone; the target then has
+ * the agent's root, if that was its own too. May block. */
+int target_open(struct target *target);
+bool target_is_alive(const struct target *target);
+/* By a signal, not by a tracer. */
+bool target_is_stopped(const struct target *target);
+
+/* Makes a target that has no handles of its own see the files and mappings of its parent. */
+int target_inherit(struct target *target, const struct target *parent);

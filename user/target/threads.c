@@ -1,0 +1,54 @@
+#include "target/threads.h"
+
+#include <string.h>
+
+#include "arch/arch.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+
+#define STOP_PATIENCE (100 * MILLISECOND)
+
+void threads_free(struct threads *threads)
+{
+    free(threads->items);
+    *threads = (struct threads){0};
+}
+
+static bool all_stopped(const struct threads *threads)
+{
+    for (size_t i = 0; i < threads->count; i++)
+        if (!threads->items[i].stopped)
+            return false;
+    return true;
+}
+
+int threads_await_stop(struct kernel *kernel, const struct target *target, struct threads *threads)
+{
+    uint64_t deadline = clock_now() + STOP_PATIENCE;
+
+    for (uint64_t pause = MILLISECOND;; pause *= 2) {
+        struct buffer list = {0};
+        int result = kernel_list_threads(kernel, target->who.pid, &list);
+
+        *threads = (struct threads){(struct thread_state *)list.data, list.size / sizeof(struct thread_state)};
+        if (!result && (!threads->count || !target_is_alive(target)))
+            result = -ESRCH;
+        if (!result && (all_stopped(threads) || clock_now() >= deadline))
+            return 0;
+        threads_free(threads);
+        if (result)
+            return result;
+        clock_sleep(pause);
+    }
+}
+
+void thread_snapshot(const struct thread_state *thread, int memory, struct snapshot *snapshot)
+{
+    snapshot->thread = *thread;
+    snapshot->stack_base = arch_sp(thread->registers) & ~(STACK_PAGE - 1ULL);
+
+    ssize_t got = pread(memory, snapshot->stack, sizeof(snapshot->stack), (off_t)snapshot->stack_base);
+    size_t kept = got > 0 ? got : 0;
+
+    memset(snapshot->stack + kept, 0, sizeof(snapshot->stack) - kept);
+}

@@ -1,0 +1,21 @@
+/* Copies the registers and stack of each thread of a held process, without tracing it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "probe/kernel.h"
+#include "target/target.h"
+
+struct threads {
+    struct thread_state *items;
+    size_t count;
+};
+
+void threads_free(struct threads *threads);
+
+/* Lists the threads once all have stopped. One stuck in the driver never does, and its registers are as
+ * steady as a stopped thread's, so after a short while the list goes as it is. */
+int threads_await_stop(struct kernel *kernel, const struct target *target, struct threads *threads);
+
+/* memory is the process's /proc/PID/mem. */
+void thread_snapshot(const struct thread_state *thread, int memory, struct snapshot *snapshot);

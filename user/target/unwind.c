@@ -1,0 +1,143 @@
+#include "target/unwind.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "arch/arch.h"
+#include "base/child.h"
+#include "base/cleanup.h"
+#include "target/unwinder.h"
+
+#define MAX_REPLY (64 << 20)
+
+static void *stack_word(struct snapshot *snapshot, uint64_t address, size_t words)
+{
+    uint64_t offset = address - snapshot->stack_base;
+
+    return offset <= sizeof(snapshot->stack) - words * sizeof(uint64_t) ? snapshot->stack + offset : NULL;
+}
+
+/* Makes the copy look as it would without our return probes. */
+static void hide_probes(struct snapshot *snapshot, uint64_t trampoline)
+{
+    struct thread_state *thread = &snapshot->thread;
+    const void *top = stack_word(snapshot, arch_sp(thread->registers), ARCH_TRAMPOLINE_WORDS);
+    uint64_t words[ARCH_TRAMPOLINE_WORDS];
+
+    if (top && arch_in_trampoline(thread->registers, trampoline)) {
+        memcpy(words, top, sizeof(words));
+        arch_leave_trampoline(thread->registers, words);
+        thread->after_call = 1;
+    }
+    for (size_t i = 0; i < RETURN_SLOTS; i++) {
+        void *slot = stack_word(snapshot, thread->returns[i].location, 1);
+
+        if (slot && (!trampoline || memcmp(slot, &trampoline, sizeof(trampoline)) == 0))
+            memcpy(slot, &thread->returns[i].address, sizeof(uint64_t));
+    }
+}
+
+static int add_thread(int request, struct snapshot *snapshot, const struct target *target, struct stacks *stacks)
+{
+    struct stack *stack = &stacks->items[stacks->count++];
+
+    hide_probes(snapshot, mappings_trampoline(&target->mappings));
+    stack->tid = snapshot->thread.tid;
+    stack->ns_tid = snapshot->thread.ns_tid;
+    memcpy(stack->name, snapshot->thread.comm, COMM_BYTES - 1);
+    stack->frames = calloc(1, sizeof(struct frame));
+    if (!stack->frames)
+        return -ENOMEM;
+    stack->count = 1;
+    stack->frames->address = arch_pc(snapshot->thread.registers);
+    frame_locate(stack->frames, &target->mappings);
+    return file_write(request, snapshot, sizeof(*snapshot));
+}
+
+static int write_request(int request, const struct target *target, const struct snapshot *first,
+                         const struct threads *others, struct stacks *stacks)
+{
+    size_t other_count = others ? others->count : 0;
+    AUTO_FD int memory = others ? openat(target->proc, "mem", O_RDONLY | O_CLOEXEC) : -1;
+    AUTO_FREE struct snapshot *snapshot = malloc(sizeof(*snapshot));
+    struct unwind_request header = {.mappings = target->mappings.count};
+
+    stacks->items = calloc(other_count + 1, sizeof(struct stack));
+    if (!snapshot || !stacks->items || lseek(request, sizeof(header), SEEK_SET) < 0)
+        return -errno;
+    *snapshot = *first;
+
+    int result = add_thread(request, snapshot, target, stacks);
+
+    for (size_t i = 0; i < other_count && stacks->count < MAX_THREADS && !result; i++) {
+        if (others->items[i].tid == first->thread.tid)
+            continue;
+        thread_snapshot(&others->items[i], memory, snapshot);
+        result = add_thread(request, snapshot, target, stacks);
+    }
+    for (size_t i = 0; i < target->mappings.count && !result; i++) {
+        const struct mapping *mapping = &target->mappings.items[i];
+
+        result = file_write(request, mapping, sizeof(*mapping));
+        if (!result)
+            result = file_write(request, mapping->path, strlen(mapping->path) + 1);
+    }
+    header.snapshots = stacks->count;
+    if (!result && pwrite(request, &header, sizeof(header), 0) != sizeof(header))
+        result = -EIO;
+    return result;
+}
+
+static void read_replies(const struct buffer *output, const struct target *target, struct stacks *stacks)
+{
+    struct unwind_reply reply;
+
+    for (size_t at = 0; output->size - at >= sizeof(reply);) {
+        memcpy(&reply, output->data + at, sizeof(reply));
+        at += sizeof(reply);
+
+        size_t size = reply.frames * sizeof(struct frame);
+
+        if (reply.thread >= stacks->count || !reply.frames || reply.frames > MAX_FRAMES || size > output->size - at)
+            return;
+
+        struct stack *stack = &stacks->items[reply.thread];
+        struct frame *frames = realloc(stack->frames, size);
+
+        if (!frames)
+            return;
+        memcpy(frames, output->data + at, size);
+        at += size;
+        stack->frames = frames;
+        stack->count = reply.frames;
+        for (size_t i = 0; i < stack->count; i++)
+            frame_locate(&frames[i], &target->mappings);
+    }
+}
+
+int unwind(const struct target *target, const struct snapshot *first, const struct threads *others,
+           uint64_t deadline, struct stacks *stacks, struct error *error)
+{
+    AUTO_FD int request = memfd_create("unwind", MFD_CLOEXEC);
+    AUTO_BUFFER struct buffer output = {0};
+    struct child_options options = {
+        .helper = UNWINDER_HELPER, .fds = {request, -1, -1, target->proc, target->root}, .fd_count = UNWINDER_FDS};
+
+    *stacks = (struct stacks){0};
+
+    int result = request < 0 ? -errno : write_request(request, target, first, others, stacks);
+
+    if (!result)
+        result = child_run(&options, deadline, MAX_REPLY, &output);
+    read_replies(&output, target, stacks);
+    if (result == -ETIMEDOUT)
+        return error_set(error, ETIMEDOUT, "reading the job's symbols ran out of time");
+    if (result < 0)
+        return error_set(error, -result, "the unwinder could not run: %s", strerror(-result));
+    if (result)
+        return error_set(error, ENOEXEC, "the job's symbols are malformed, or too large to read");
+    if (target->root < 0)
+        return error_set(error, ESRCH, "the process ended before its files could be opened");
+    return 0;
+}

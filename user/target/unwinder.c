@@ -1,0 +1,216 @@
+#include "target/unwinder.h"
+
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "arch/arch.h"
+#include "base/child.h"
+#include "base/cleanup.h"
+#include "target/mappings.h"
+#include "target/symbols.h"
+
+#define HELPER_MEMORY (1ULL << 30)
+
+struct walk {
+    struct snapshot snapshot;
+    size_t count;
+    uint64_t addresses[MAX_FRAMES];
+    bool after_call[MAX_FRAMES];
+};
+
+static pid_t no_thread_list(Dwfl *dwfl, void *argument, void **thread_argument)
+{
+    return 0;
+}
+
+static bool get_thread(Dwfl *dwfl, pid_t tid, void *argument, void **thread_argument)
+{
+    *thread_argument = argument;
+    return true;
+}
+
+static bool read_memory(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *argument)
+{
+    const struct snapshot *snapshot = &((struct walk *)argument)->snapshot;
+    uint64_t offset = address - snapshot->stack_base;
+
+    if (offset > sizeof(snapshot->stack) - sizeof(*word))
+        return false;
+    memcpy(word, snapshot->stack + offset, sizeof(*word));
+    return true;
+}
+
+static bool set_registers(Dwfl_Thread *thread, void *argument)
+{
+    uint64_t registers[ARCH_MAX_DWARF_REGISTERS];
+    size_t count = arch_dwarf_registers(((struct walk *)argument)->snapshot.thread.registers, registers);
+
+    return dwfl_thread_state_registers(thread, 0, count, registers);
+}
+
+static int on_frame(Dwfl_Frame *frame, void *argument)
+{
+    struct walk *walk = argument;
+    Dwarf_Addr address;
+    bool interrupted;
+
+    if (!dwfl_frame_pc(frame, &address, &interrupted))
+        return DWARF_CB_ABORT;
+    walk->after_call[walk->count] = !interrupted || walk->snapshot.thread.after_call;
+    walk->snapshot.thread.after_call = 0;
+    walk->addresses[walk->count++] = address;
+    return walk->count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
+}
+
+static void walk_stack(Dwfl *dwfl, struct walk *walk)
+{
+    struct thread_state *thread = &walk->snapshot.thread;
+    Dwarf_Word top;
+
+    walk->count = 0;
+    /* A call through a bad pointer leaves only its return address to go by. */
+    if (!dwfl_addrmodule(dwfl, arch_pc(thread->registers)) &&
+        read_memory(dwfl, arch_sp(thread->registers), &top, walk) && dwfl_addrmodule(dwfl, top)) {
+        walk->after_call[0] = false;
+        walk->addresses[walk->count++] = arch_pc(thread->registers);
+        arch_undo_call(thread->registers, top);
+        thread->after_call = 1;
+    }
+    dwfl_getthread_frames(dwfl, 1, on_frame, walk);
+}
+
+static void answer(Dwfl *dwfl, struct walk *walk, uint32_t index, struct symbols *symbols, bool with_lines)
+{
+    struct {
+        struct unwind_reply header;
+        struct frame frames[MAX_FRAMES];
+    } reply = {.header.thread = index};
+    off_t position = (off_t)(sizeof(struct unwind_request) + index * sizeof(struct snapshot));
+    size_t count = 0;
+
+    if (pread(UNWINDER_REQUEST, &walk->snapshot, sizeof(walk->snapshot), position) != sizeof(walk->snapshot))
+        return;
+    walk_stack(dwfl, walk);
+    for (size_t i = 0; i < walk->count && count < MAX_FRAMES; i++) {
+        size_t added = symbols_describe(symbols, walk->addresses[i] - walk->after_call[i], with_lines,
+                                        reply.frames + count, MAX_FRAMES - count);
+
+        while (added--)
+            reply.frames[count++].address = walk->addresses[i];
+    }
+    reply.header.frames = count;
+    if (count)
+        file_write(UNWINDER_REPLY, &reply, sizeof(reply.header) + count * sizeof(struct frame));
+}
+
+/* The job's vDSO is the same as this process's. */
+static int open_vdso(const struct mapping *mapping)
+{
+    int fd = memfd_create("vdso", MFD_CLOEXEC);
+
+    if (fd >= 0)
+        file_write(fd, (const void *)getauxval(AT_SYSINFO_EHDR), mapping->end - mapping->start);
+    return fd;
+}
+
+static int read_mappings(const struct unwind_request *request, struct mappings *mappings)
+{
+    AUTO_BUFFER struct buffer rest = {0};
+
+    if (lseek(UNWINDER_REQUEST, (off_t)(sizeof(*request) + request->snapshots * sizeof(struct snapshot)), SEEK_SET) < 0)
+        return -errno;
+
+    int result = file_read_fd(UNWINDER_REQUEST, SIZE_MAX, 0, &rest);
+    char *next = rest.data;
+
+    for (size_t i = 0; i < request->mappings && !result; i++) {
+        struct mapping mapping;
+
+        memcpy(&mapping, next, sizeof(mapping));
+        mapping.path = next + sizeof(mapping);
+        next = mapping.path + strlen(mapping.path) + 1;
+        result = mappings_add(mappings, &mapping);
+    }
+    return result;
+}
+
+static void report_module(Dwfl *dwfl, const struct mapping *mapping, int fd)
+{
+    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    uint64_t page = getpagesize();
+    GElf_Phdr segment;
+
+    for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++) {
+        if (segment.p_type == PT_LOAD && segment.p_flags & PF_X && mapping->offset >= (segment.p_offset & -page) &&
+            mapping->offset < segment.p_offset + segment.p_filesz) {
+            uint64_t bias = mapping->start - mapping->offset - (segment.p_vaddr - segment.p_offset);
+
+            dwfl_report_elf(dwfl, mapping->path, mapping->path, fd, bias, true);
+            break;
+        }
+    }
+    elf_end(elf);
+}
+
+static int no_debuginfo(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base, const char *file,
+                        const char *link, GElf_Word crc, char **found)
+{
+    return -1;
+}
+
+/* The files are opened while this is still root, and read only once it is confined. */
+static Dwfl *load_modules(const struct mappings *mappings)
+{
+    static const Dwfl_Callbacks callbacks = {.find_debuginfo = no_debuginfo};
+    int files[MAX_MAPPINGS];
+    size_t count = mappings->count;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct mapping *mapping = &mappings->items[i];
+
+        files[i] = strcmp(mapping->path, "[vdso]") == 0 ? open_vdso(mapping)
+                                                        : mapping_open(mapping, UNWINDER_PROC, UNWINDER_ROOT);
+    }
+    close(UNWINDER_PROC);
+    close(UNWINDER_ROOT);
+
+    Dwfl *dwfl = child_confine(HELPER_MEMORY) ? NULL : dwfl_begin(&callbacks);
+
+    for (size_t i = 0; dwfl && i < count; i++)
+        if (files[i] >= 0)
+            report_module(dwfl, &mappings->items[i], files[i]);
+    return dwfl && dwfl_report_end(dwfl, NULL, NULL) == 0 ? dwfl : NULL;
+}
+
+int unwinder_main(const char *argument)
+{
+    static const Dwfl_Thread_Callbacks callbacks = {.next_thread = no_thread_list,
+                                                    .get_thread = get_thread,
+                                                    .memory_read = read_memory,
+                                                    .set_initial_registers = set_registers};
+    AUTO_MAPPINGS struct mappings mappings = {0};
+    AUTO_FREE struct walk *walk = calloc(1, sizeof(*walk));
+    struct unwind_request request;
+
+    if (!walk || pread(UNWINDER_REQUEST, &request, sizeof(request), 0) != sizeof(request) ||
+        read_mappings(&request, &mappings))
+        return 1;
+
+    Dwfl *dwfl = load_modules(&mappings);
+    AUTO_FREE struct symbols *symbols = dwfl ? symbols_new(dwfl) : NULL;
+
+    if (!symbols)
+        return 1;
+    if (!dwfl_attach_state(dwfl, NULL, 1, &callbacks, walk))
+        return 0; /* not one of its files could be opened */
+
+    /* Names for all threads come first, so that DWARF which is too slow or too large costs only the lines. */
+    for (int with_lines = 0; with_lines <= 1; with_lines++)
+        for (uint32_t i = 0; i < request.snapshots; i++)
+            answer(dwfl, walk, i, symbols, with_lines);
+    return 0;
+}
