@@ -1,6 +1,6 @@
 VERSION := 0.1.0
 
-BUILD ?= build
+export BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTEST ?= /usr/bin/python3 -m pytest
@@ -9,7 +9,8 @@ export FAULTLINE_CACHE ?= /var/cache/faultline-tests
 RUFF ?= $(FAULTLINE_CACHE)/lint/bin/ruff
 
 JOBS := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
-AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,FAULTLINE_CACHE)
+comma := ,
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=BUILD$(comma)CI$(comma)FAULTLINE_CACHE)
 PACKAGES := libbpf libelf libdw libcjson sqlite3 libevent_core libseccomp
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wmissing-prototypes -Wformat=2 -Wno-unused-parameter \
@@ -24,7 +25,7 @@ SOURCES := $(wildcard user/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETON := $(BUILD)/bpf/programs.skel.h
-C_FILES = $(shell find bpf user vmlinux tests -name '*.[ch]' -o -name '*.cc')
+C_FILES = $(shell find bpf user vmlinux tests -name '*.[ch]')
 
 .DELETE_ON_ERROR:
 .PHONY: all help demo test test-real bench lint format clean
@@ -79,7 +80,6 @@ lint: ## clang-format, clang-tidy, ruff and shellcheck
 	clang-format --dry-run --Werror $(C_FILES)
 	printf '%s\n' $(filter user/%.c tests/%.c,$(C_FILES)) | xargs -P $$(nproc) -n 4 sh -c \
 		'clang-tidy --quiet "$$@" -- $(subst ',\,$(filter-out -DFAULTLINE_VERSION%,$(SOURCE_FLAGS))) -DFAULTLINE_VERSION=\"\"' -
-	clang-tidy --quiet $(filter %.cc,$(C_FILES)) --
 	clang-tidy --quiet $(BPF_SOURCES) -- $(BPF_FLAGS)
 	$(RUFF) check tests
 	$(RUFF) format --check tests

@@ -173,7 +173,8 @@ static __noinline int note_tracer(struct task_struct *task)
     __u64 now = bpf_ktime_get_ns();
     struct occurrence event;
 
-    if (!state || (state->tracer_ns && (state->tracer == tracer_pid || now - state->tracer_ns < SECOND_NS / 100)) ||
+    if (!state ||
+        (state->tracer_ns && (state->tracer == tracer_pid || now - state->tracer_ns < SECOND_NS / 100)) ||
         belongs_to_agent(tracer))
         return 0;
     state->tracer = tracer_pid;

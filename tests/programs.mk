@@ -1,0 +1,59 @@
+# The stand-ins, workloads and unit tests.
+
+SIM := $(BUILD)/sim
+# Optimized and without frame pointers, as jobs are; but every call keeps its frame, for the tests to find.
+SIM_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fomit-frame-pointer -fno-optimize-sibling-calls \
+	-fno-ipa-icf -pthread
+SIM_HEADERS := $(wildcard tests/sim/*.h)
+JOB_SOURCES := $(addprefix tests/sim/,job.c device_steps.c host_steps.c)
+
+SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZED := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(filter-out user/cli/main.c,$(SOURCES)))
+UNIT_PROGRAMS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*.c))
+
+.PHONY: demo-programs sim-programs unit-programs real-programs bench-programs
+demo-programs: $(SIM)/job
+sim-programs: $(SIM)/job $(SIM)/job-ascend $(SIM)/rogue-debugger
+unit-programs: $(UNIT_PROGRAMS)
+real-programs: $(BUILD)/real/cudart-12.9 $(BUILD)/real/cudart-13.2 $(BUILD)/real/print-sites
+bench-programs: $(BUILD)/bench/call-loop
+
+$(SIM)/libcuda.so.1: tests/sim/libcuda.c
+$(SIM)/libascendcl.so: tests/sim/libascendcl.c
+$(SIM)/libcuda.so.1 $(SIM)/libascendcl.so: tests/sim/device.c $(SIM_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(SIM_FLAGS) -shared -fPIC -fvisibility=hidden -Wl,-soname,$(@F) $(filter %.c,$^) -o $@
+
+$(SIM)/job: tests/sim/calls_cuda.c $(SIM)/libcuda.so.1
+$(SIM)/job-ascend: tests/sim/calls_ascend.c $(SIM)/libascendcl.so
+$(SIM)/job $(SIM)/job-ascend: $(JOB_SOURCES) $(SIM_HEADERS)
+	$(CC) $(SIM_FLAGS) $(filter %.c,$^) $(filter $(SIM)/lib%,$^) -Wl,-rpath,'$$ORIGIN' -o $@
+
+$(SIM)/rogue-debugger: tests/sim/rogue_debugger.c
+	@mkdir -p $(@D)
+	$(CC) $(SIM_FLAGS) $< -o $@
+
+$(BUILD)/sanitized/%.o: %.c | $(SKELETON)
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(SANITIZERS) -MD -MP -c $< -o $@
+
+-include $(SANITIZED:.o=.d)
+
+$(BUILD)/sanitized/all.a: $(SANITIZED)
+	$(RM) $@ && $(AR) qcs $@ $^
+
+$(BUILD)/unit/%: tests/unit/%.c tests/unit/unit.h $(BUILD)/sanitized/all.a
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(SANITIZERS) $(filter-out %.h,$^) $(LIBRARIES) -lcmocka -o $@
+
+$(BUILD)/real/cudart-%: tests/real/cudart_job.c
+	@mkdir -p $(@D)
+	$(CC) $(SIM_FLAGS) $< $(FAULTLINE_CACHE)/cuda-$*/lib/libcudart_static.a -ldl -lrt -lstdc++ -o $@
+
+$(BUILD)/real/print-sites: tests/real/print_sites.c $(filter-out %/cli/main.o,$(OBJECTS))
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/bench/call-loop: tests/bench/call_loop.c
+	@mkdir -p $(@D)
+	$(CC) $(SIM_FLAGS) $< -o $@

@@ -21,7 +21,14 @@
 #define START_PATIENCE (10 * SECOND)
 #define STOP_PATIENCE (15 * SECOND)
 
-enum { ON_SIGNAL, ON_FIND, ON_WINDOW, ON_HOUSEKEEPING, ON_START_POLL, SOURCES };
+enum {
+    ON_SIGNAL,
+    ON_FIND,
+    ON_WINDOW,
+    ON_HOUSEKEEPING,
+    ON_START_POLL,
+    SOURCES
+};
 
 struct agent {
     const struct settings *settings;
@@ -164,7 +171,8 @@ static int start_probing(struct agent *agent, struct error *error)
     enum probe_depth depth = settings->depth;
 
     if (depth != PROBES_FULL)
-        services->blindness = depth == PROBES_ENTRY ? "--probes entry sees no results" : "--probes none sees no calls";
+        services->blindness =
+            depth == PROBES_ENTRY ? "--probes entry sees no results" : "--probes none sees no calls";
     if (depth == PROBES_FULL && selftest_return_probes(services->kernel, &agent->trial_probes, error)) {
         log_line("using entry probes only, which see no results: %s", error->text);
         services->blindness = "return probes are not safe on this kernel, so no results are seen";
@@ -187,7 +195,8 @@ static int start_probing(struct agent *agent, struct error *error)
 
 static int add_source(struct agent *agent, int source, int fd, uint64_t period, event_callback_fn callback)
 {
-    struct timeval interval = {.tv_sec = (time_t)(period / SECOND), .tv_usec = (suseconds_t)(period % SECOND / 1000)};
+    struct timeval interval = {.tv_sec = (time_t)(period / SECOND),
+                               .tv_usec = (suseconds_t)(period % SECOND / 1000)};
 
     agent->sources[source] = event_new(agent->loop, fd, EV_PERSIST | (period ? 0 : EV_READ), callback, agent);
     return !agent->sources[source] || event_add(agent->sources[source], period ? &interval : NULL);
@@ -222,7 +231,9 @@ static int start(struct agent *agent, struct error *error)
     const struct settings *settings = agent->settings;
     struct services *services = &agent->services;
     struct kernel_options options = {
-        .scope = settings->command ? SCOPE_COMMAND : settings->cgroup ? SCOPE_CGROUP : SCOPE_NODE,
+        .scope = settings->command  ? SCOPE_COMMAND
+                 : settings->cgroup ? SCOPE_CGROUP
+                                    : SCOPE_NODE,
         .cgroup = settings->cgroup,
         .method = settings->method,
     };

@@ -17,8 +17,8 @@
 #include "probe/selftest.h"
 #include "probe/sites.h"
 
-static __attribute__((format(printf, 4, 5))) void add(struct checkup *checkup, const char *name, enum grade grade,
-                                                      const char *format, ...)
+static __attribute__((format(printf, 4, 5))) void add(struct checkup *checkup, const char *name,
+                                                      enum grade grade, const char *format, ...)
 {
     va_list arguments;
 
@@ -52,7 +52,8 @@ static void check_store(const struct settings *settings, struct checkup *checkup
         nearest = dirname(nearest);
     if (access(nearest, W_OK | X_OK))
         count = error_errno(&error, "cannot write to %s; give another --state-dir", nearest);
-    else if (access(settings->state_dir, F_OK) == 0 && !(count = store_open_for_reading(settings->state_dir, &store, &error)))
+    else if (access(settings->state_dir, F_OK) == 0 &&
+             !(count = store_open_for_reading(settings->state_dir, &store, &error)))
         count = store_each(store, count_incident, NULL, &error);
     store_close(store);
     if (count < 0)
@@ -69,7 +70,8 @@ static void check_library(struct checkup *checkup, const char *path, enum grade 
     struct error error;
 
     if (file < 0)
-        add(checkup, "library", if_bad, "%s: %s", path, file == -ENOEXEC ? "not a regular file" : strerror(-file));
+        add(checkup, "library", if_bad, "%s: %s", path,
+            file == -ENOEXEC ? "not a regular file" : strerror(-file));
     else if (sites_find(file, &sites, &error))
         add(checkup, "library", if_bad, "%s: %s", path, error.text);
     else
@@ -90,7 +92,8 @@ static void check_libraries(const struct settings *settings, struct checkup *che
     host_libraries(check_host_library, checkup);
     if (checkup->count == before)
         add(checkup, "library", GRADE_WARN,
-            "no libcuda or AscendCL on this side: a job's own copy is probed once mapped, so its very first calls "
+            "no libcuda or AscendCL on this side: a job's own copy is probed once mapped, so its very first "
+            "calls "
             "may be missed; --library mends that");
 }
 
@@ -107,7 +110,8 @@ static void check_probes(const struct settings *settings, struct kernel *kernel,
     if (kernel_attach_method(kernel) == ATTACH_MULTI)
         add(checkup, "uprobes", GRADE_OK, "uprobe_multi");
     else
-        add(checkup, "uprobes", GRADE_WARN, "perf events: nothing is missed, but stopping takes about 0.1 s a probe");
+        add(checkup, "uprobes", GRADE_WARN,
+            "perf events: nothing is missed, but stopping takes about 0.1 s a probe");
     if (!with_returns)
         error_format(&error, "--probes entry");
     else
@@ -117,7 +121,8 @@ static void check_probes(const struct settings *settings, struct kernel *kernel,
         add(checkup, "return probes", GRADE_OK, "safe under seccomp");
     else
         add(checkup, "return probes", GRADE_WARN,
-            "%s: no results are seen, so no holds, churn or init failures, and faults only by their error strings",
+            "%s: no results are seen, so no holds, churn or init failures, and faults only by their error "
+            "strings",
             error.text);
     if (selftest_cost(kernel, with_returns, &checkup->probe_cost, &error))
         add(checkup, "probe cost", GRADE_FAIL, "%s", error.text);
@@ -126,7 +131,8 @@ static void check_probes(const struct settings *settings, struct kernel *kernel,
             (double)checkup->probe_cost / 1000);
 }
 
-static void try_debugger(const struct settings *settings, struct kernel *kernel, pid_t pid, struct debugger_report *report)
+static void try_debugger(const struct settings *settings, struct kernel *kernel, pid_t pid,
+                         struct debugger_report *report)
 {
     struct debugger_options options = {.named = settings->debugger};
     AUTO_BUFFER struct buffer list = {0};
@@ -141,8 +147,11 @@ static void try_debugger(const struct settings *settings, struct kernel *kernel,
     target_init(&target, (const struct who *)list.data);
     if (!target_open(&target) && !threads_await_stop(kernel, &target, &threads))
         debugger_run(&options,
-                     &(struct debugger_job){.target = &target, .threads = &threads, .faulting_tid = pid,
-                                            .deadline = clock_now() + settings->escalation.max_pause, .cancel = -1},
+                     &(struct debugger_job){.target = &target,
+                                            .threads = &threads,
+                                            .faulting_tid = pid,
+                                            .deadline = clock_now() + settings->escalation.max_pause,
+                                            .cancel = -1},
                      report);
     threads_free(&threads);
     target_close(&target);
@@ -173,10 +182,11 @@ static void check_debugger(const struct settings *settings, struct kernel *kerne
     kill(pid, SIGKILL);
     waitpid(pid, NULL, 0);
     if (report.status == DEBUGGER_CAPTURED)
-        add(checkup, "debugger", GRADE_OK, "%s (%s) attached to a trial process in %.1f s", report.version.text, report.path,
-            (double)(clock_now() - began) / SECOND);
+        add(checkup, "debugger", GRADE_OK, "%s (%s) attached to a trial process in %.1f s",
+            report.version.text, report.path, (double)(clock_now() - began) / SECOND);
     else
-        add(checkup, "debugger", GRADE_WARN, "%s; incidents will still have every thread's stack", report.reason.text);
+        add(checkup, "debugger", GRADE_WARN, "%s; incidents will still have every thread's stack",
+            report.reason.text);
     debugger_report_clear(&report);
 }
 
@@ -194,7 +204,8 @@ void checkup_run(const struct settings *settings, struct checkup *checkup)
     if (settings->cgroup && preflight_cgroup(settings->cgroup, &(struct bpf_settings){0}, &error))
         add(checkup, "scope", GRADE_FAIL, "%s", error.text);
     else
-        add(checkup, "scope", GRADE_OK, "%s", settings->cgroup ? settings->cgroup : "every process in this PID namespace and below");
+        add(checkup, "scope", GRADE_OK, "%s",
+            settings->cgroup ? settings->cgroup : "every process in this PID namespace and below");
     check_store(settings, checkup);
     check_libraries(settings, checkup);
     if (kernel) {

@@ -12,7 +12,12 @@
 
 struct chore {
     struct letter letter;
-    enum { SCAN, SWEEP, CLOSE, END } kind;
+    enum {
+        SCAN,
+        SWEEP,
+        CLOSE,
+        END
+    } kind;
     uint32_t pid;
     struct uprobes *uprobes;
 };

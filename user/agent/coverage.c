@@ -27,14 +27,15 @@ static int probe(struct driver *driver, struct services *services, const struct 
 
     if (result)
         return result;
-    result = target_is_alive(target)
-                 ? libraries_probe_process(services->libraries, driver->library, (pid_t)target->who.pid, &driver->uprobes)
-                 : -ESRCH;
+    result = target_is_alive(target) ? libraries_probe_process(services->libraries, driver->library,
+                                                               (pid_t)target->who.pid, &driver->uprobes)
+                                     : -ESRCH;
     return result ? error_set(error, -result, "the kernel refused its probes: %s", strerror(-result)) : 0;
 }
 
-static void note_late_start(const struct driver *driver, struct services *services, const struct target *target,
-                            const struct mapping *mapping, struct history *history)
+static void note_late_start(const struct driver *driver, struct services *services,
+                            const struct target *target, const struct mapping *mapping,
+                            struct history *history)
 {
     uint64_t mapped = mapping->time ? mapping->time : target->who.born_ns;
     const char *name = text_basename(mapping->path);
@@ -48,7 +49,8 @@ static void note_late_start(const struct driver *driver, struct services *servic
     else if (mapped < library_probed_since(driver->library))
         history_add_gap(history, mapped, now, name, "the file had not been seen before");
     else if (kernel_read_process(services->kernel, target->who.pid, &state) == 0 && state.first_use_ns)
-        history_add_gap(history, state.first_use_ns, now, name, "the driver was ready before the process's own probes");
+        history_add_gap(history, state.first_use_ns, now, name,
+                        "the driver was ready before the process's own probes");
 }
 
 static bool is_covered(const struct coverage *coverage, const struct mapping *mapping)
@@ -80,8 +82,8 @@ void coverage_extend(struct coverage *coverage, struct services *services, const
             log_line("not probing %s of pid %u: %s", mapping->path, target->who.pid, error.text);
         else
             error_format(&error, "the process ended before its probes were in");
-        history_add_gap(history, mapping->time ? mapping->time : target->who.born_ns, 0, text_basename(mapping->path),
-                        error.text);
+        history_add_gap(history, mapping->time ? mapping->time : target->who.born_ns, 0,
+                        text_basename(mapping->path), error.text);
     }
 }
 

@@ -39,7 +39,8 @@ static void queue(struct feed *feed, struct news *news, enum loss loss)
 static int on_record(void *context, void *record, size_t size)
 {
     struct observation *observation = observation_new(record, size);
-    struct news *news = observation ? news_new(NEWS_OBSERVED, observation->event.who.pid, observation->event.time_ns) : NULL;
+    struct news *news =
+        observation ? news_new(NEWS_OBSERVED, observation->event.who.pid, observation->event.time_ns) : NULL;
 
     if (news)
         news->observation = observation;
@@ -128,7 +129,8 @@ static int listen_to_all(struct feed *feed, struct event_base *loop)
         return -ENOMEM;
     for (size_t i = 0; i <= cpus; i++) {
         int fd = i < cpus ? loads_fd(feed->loads, i) : ring_buffer__epoll_fd(feed->rings);
-        struct event *source = event_new(loop, fd, EV_READ | EV_PERSIST, i < cpus ? on_routine : on_urgent, feed);
+        struct event *source =
+            event_new(loop, fd, EV_READ | EV_PERSIST, i < cpus ? on_routine : on_urgent, feed);
 
         if (!source)
             return -ENOMEM;
@@ -147,14 +149,15 @@ static int open_rings(struct feed *feed, struct event_base *loop, struct error *
     if (result)
         return result;
     feed->rings = ring_buffer__new(kernel_fault_ring(feed->kernel), on_record, feed, NULL);
-    result = feed->rings ? ring_buffer__add(feed->rings, kernel_event_ring(feed->kernel), on_record, feed) : -errno;
+    result = feed->rings ? ring_buffer__add(feed->rings, kernel_event_ring(feed->kernel), on_record, feed)
+                         : -errno;
     if (!result)
         result = listen_to_all(feed, loop);
     return result ? error_set(error, -result, "cannot read the kernel's events: %s", strerror(-result)) : 0;
 }
 
-int feed_new(struct event_base *loop, struct kernel *kernel, const struct feed_handlers *handlers, struct feed **feed,
-             struct error *error)
+int feed_new(struct event_base *loop, struct kernel *kernel, const struct feed_handlers *handlers,
+             struct feed **feed, struct error *error)
 {
     struct feed *made = calloc(1, sizeof(*made));
 

@@ -15,8 +15,8 @@ struct feed_handlers {
 
 struct feed;
 
-int feed_new(struct event_base *loop, struct kernel *kernel, const struct feed_handlers *handlers, struct feed **feed,
-             struct error *error);
+int feed_new(struct event_base *loop, struct kernel *kernel, const struct feed_handlers *handlers,
+             struct feed **feed, struct error *error);
 void feed_free(struct feed *feed);
 /* Delivers all that has happened up to now. */
 void feed_drain(struct feed *feed);

@@ -1,5 +1,7 @@
 #include "agent/inquiry.h"
 
+#include <stdio.h>
+
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -9,7 +11,8 @@
 #define UNWIND_TIME (10 * SECOND)
 #define RECENT_FREE SECOND
 
-void inquiry_init(struct inquiry *inquiry, struct services *services, const struct target *target, uint64_t ticket)
+void inquiry_init(struct inquiry *inquiry, struct services *services, const struct target *target,
+                  uint64_t ticket)
 {
     *inquiry = (struct inquiry){.services = services, .target = target, .custody.ticket = ticket};
     kernel_read_losses(services->kernel, inquiry->losses_before);
@@ -68,7 +71,8 @@ static void escalate(struct inquiry *inquiry, struct incident *incident, const s
     struct escalator *escalator = inquiry->services->escalator;
     const struct occurrence *fault = &incident->cause;
     struct hold hold;
-    bool is_held = escalator_take_over(escalator, inquiry->target, &inquiry->custody, fault, &hold, &incident->debugger);
+    bool is_held =
+        escalator_take_over(escalator, inquiry->target, &inquiry->custody, fault, &hold, &incident->debugger);
     uint64_t now = clock_now();
 
     if (fault->hold == HOLD_TAKEN)
@@ -94,8 +98,8 @@ static void note_last_free(struct history *history, const struct incident *incid
     char size[24];
 
     if (state->freed_count && !(range->flags & CALL_HANDLE) && incident->time - range->time_ns < RECENT_FREE)
-        history_note(history, range->time_ns, "last free: %s at 0x%llx", text_from_bytes(size, sizeof(size), range->size),
-                     range->address);
+        history_note(history, range->time_ns, "last free: %s at 0x%llx",
+                     text_from_bytes(size, sizeof(size), range->size), range->address);
 }
 
 void inquiry_open(struct inquiry *inquiry, const struct finding *finding)
@@ -137,12 +141,14 @@ void inquiry_follow(struct inquiry *inquiry, const struct occurrence *event)
         return;
     if (event->kind == EVENT_RESUMED) {
         /* SIGCONT does not end a debugger's stop. */
-        failure->paused = (event->time_ns > inquiry->traced_until ? event->time_ns : inquiry->traced_until) - failure->time;
+        failure->paused =
+            (event->time_ns > inquiry->traced_until ? event->time_ns : inquiry->traced_until) - failure->time;
     } else if (event->kind == EVENT_EXIT) {
         failure->has_ended = true;
         failure->wait_status = event->code;
     } else if (event->kind == EVENT_FAULT && event->time_ns != failure->time && event->hold == HOLD_TAKEN) {
-        escalator_disarm(inquiry->services->escalator, inquiry->target, &inquiry->custody); /* it is dying anyway */
+        escalator_disarm(inquiry->services->escalator, inquiry->target,
+                         &inquiry->custody); /* it is dying anyway */
         return;
     } else {
         return;

@@ -14,7 +14,8 @@ struct inquiry {
     uint64_t traced_until;    /* by our debugger */
 };
 
-void inquiry_init(struct inquiry *inquiry, struct services *services, const struct target *target, uint64_t ticket);
+void inquiry_init(struct inquiry *inquiry, struct services *services, const struct target *target,
+                  uint64_t ticket);
 void inquiry_clear(struct inquiry *inquiry);
 
 /* Every event goes here, after any finding that it led to has been opened. */

@@ -97,9 +97,10 @@ static struct entry *find_process(struct roster *roster, const struct who *who)
 static struct entry *begin(struct roster *roster, const struct who *who, uint32_t forked_from)
 {
     struct entry *origin = forked_from ? find(roster, forked_from) : NULL;
-    struct watch *watch = roster->count < MAX_PROCESSES && !find(roster, who->pid)
-                              ? watch_new(roster->services, who, origin ? origin->watch : NULL, ++roster->tickets)
-                              : NULL;
+    struct watch *watch =
+        roster->count < MAX_PROCESSES && !find(roster, who->pid)
+            ? watch_new(roster->services, who, origin ? origin->watch : NULL, ++roster->tickets)
+            : NULL;
 
     if (!watch) {
         kernel_count_loss(roster->services->kernel, LOSS_PROCESS_TABLE, 1);
@@ -143,7 +144,8 @@ static void route_mapping(struct roster *roster, struct news *news)
 
     news_free(*slot);
     *slot = news;
-    if (is_driver && kernel_list_processes(roster->services->kernel, news->pid, &list) == 0 && list.size >= sizeof(struct who))
+    if (is_driver && kernel_list_processes(roster->services->kernel, news->pid, &list) == 0 &&
+        list.size >= sizeof(struct who))
         roster_admit(roster, (const struct who *)list.data);
 }
 
@@ -153,7 +155,8 @@ static bool deserves_watch(const struct roster *roster, const struct observation
 
     /* BPF reports every death by signal in scope, in case the process was too quick for us. */
     if (event->kind == EVENT_FATAL_SIGNAL)
-        return event->forked_from || observation->state.announced || recently_mapped_driver(roster, &event->who);
+        return event->forked_from || observation->state.announced ||
+               recently_mapped_driver(roster, &event->who);
     return event->kind == EVENT_DEVICE_USE || event->kind >= EVENT_FAULT;
 }
 

@@ -48,7 +48,9 @@ static int set_state_dir(struct settings *settings, const char *value, struct er
 
 static int set_quota(struct settings *settings, const char *value, struct error *error)
 {
-    return text_to_bytes(value, &settings->quota) ? error_set(error, EINVAL, "\"%s\" is not a size such as 64M or 1G", value) : 0;
+    return text_to_bytes(value, &settings->quota)
+               ? error_set(error, EINVAL, "\"%s\" is not a size such as 64M or 1G", value)
+               : 0;
 }
 
 static int set_cgroup(struct settings *settings, const char *value, struct error *error)
@@ -58,7 +60,11 @@ static int set_cgroup(struct settings *settings, const char *value, struct error
 
 static int set_escalate(struct settings *settings, const char *value, struct error *error)
 {
-    enum { OFF, FATAL, DEVICE };
+    enum {
+        OFF,
+        FATAL,
+        DEVICE
+    };
     AUTO_FREE char *list = strdup(value);
     unsigned chosen = 0;
 
@@ -151,8 +157,8 @@ static const struct option *find_option(const char *name, size_t length)
     return NULL;
 }
 
-static int apply(struct settings *settings, const struct option *option, const char *value, const char *dashes,
-                 struct error *error)
+static int apply(struct settings *settings, const struct option *option, const char *value,
+                 const char *dashes, struct error *error)
 {
     if (option->argument && (!value || !*value))
         return error_set(error, EINVAL, "%s%s needs a %s", dashes, option->name, option->argument);
@@ -193,7 +199,8 @@ static int read_flags(struct settings *settings, char **words, const char **conf
         if (*word != '-')
             return error_set(error, EINVAL, "unexpected argument \"%s\"; a command goes after --", word);
 
-        const struct option *option = text_starts(word, "--") ? find_option(word + 2, strcspn(word + 2, "=")) : NULL;
+        const struct option *option =
+            text_starts(word, "--") ? find_option(word + 2, strcspn(word + 2, "=")) : NULL;
 
         if (!option)
             return error_set(error, EINVAL, "unknown flag %s; see --help", word);
@@ -213,7 +220,6 @@ static int read_flags(struct settings *settings, char **words, const char **conf
 int settings_read(struct settings *settings, char **argv, struct error *error)
 {
     const char *config = access(DEFAULT_CONFIG, F_OK) ? NULL : DEFAULT_CONFIG;
-    char path[PATH_MAX];
 
     *settings = (struct settings){0};
 
@@ -234,9 +240,16 @@ int settings_read(struct settings *settings, char **argv, struct error *error)
         return result;
     if (settings->cgroup && settings->command)
         return error_set(error, EINVAL, "give --cgroup or a command, not both");
+    settings->escalation.debugger.named = settings->debugger;
+    return 0;
+}
+
+int settings_check_debugger(const struct settings *settings, struct error *error)
+{
+    char path[PATH_MAX];
+
     if (settings->debugger && !choose_resolve(settings->debugger, path))
         return error_set(error, EINVAL, "--debugger: %s is not an executable file", settings->debugger);
-    settings->escalation.debugger.named = settings->debugger;
     return 0;
 }
 

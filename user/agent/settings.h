@@ -26,5 +26,7 @@ struct settings {
 
 /* Reads the config file and then the flags, which win. Free the settings also after a failure. */
 int settings_read(struct settings *settings, char **argv, struct error *error);
+/* Apart from the rest, so that incidents can be read where the debugger is gone. */
+int settings_check_debugger(const struct settings *settings, struct error *error);
 void settings_free(struct settings *settings);
 void settings_print_flags(FILE *out);

@@ -159,7 +159,8 @@ static bool read_news(void *context, struct letter *letter)
     return kind != NEWS_END;
 }
 
-struct watch *watch_new(struct services *services, const struct who *who, struct watch *origin, uint64_t ticket)
+struct watch *watch_new(struct services *services, const struct who *who, struct watch *origin,
+                        uint64_t ticket)
 {
     struct watch *watch = calloc(1, sizeof(*watch));
 
@@ -179,12 +180,14 @@ struct watch *watch_new(struct services *services, const struct who *who, struct
 
 void watch_tell(struct watch *watch, struct news *news)
 {
-    bool is_vital = news && (news->kind == NEWS_END || (news->observation && news->observation->event.kind >= EVENT_EXIT));
+    bool is_vital = news && (news->kind == NEWS_END ||
+                             (news->observation && news->observation->event.kind >= EVENT_EXIT));
 
     if (news && (is_vital || mailbox_backlog(&watch->mailbox) < MAX_BACKLOG)) {
         mailbox_post(&watch->mailbox, &news->letter);
         return;
     }
-    kernel_count_loss(watch->services->kernel, news && news->kind == NEWS_MAPPED ? LOSS_MAPPING_RING : LOSS_EVENT_RING, 1);
+    kernel_count_loss(watch->services->kernel,
+                      news && news->kind == NEWS_MAPPED ? LOSS_MAPPING_RING : LOSS_EVENT_RING, 1);
     news_free(news);
 }

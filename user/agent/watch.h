@@ -8,6 +8,7 @@
 struct watch;
 
 /* origin is the watch of the process that this one was forked from, or NULL. */
-struct watch *watch_new(struct services *services, const struct who *who, struct watch *origin, uint64_t ticket);
+struct watch *watch_new(struct services *services, const struct who *who, struct watch *origin,
+                        uint64_t ticket);
 /* Takes over the news, which may be NULL. After NEWS_END the watch frees itself. */
 void watch_tell(struct watch *watch, struct news *news);

@@ -6,7 +6,28 @@
 
 #include "base/cleanup.h"
 
-enum { R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI, ORIG_RAX, RIP, CS, FLAGS, RSP };
+enum {
+    R15,
+    R14,
+    R13,
+    R12,
+    RBP,
+    RBX,
+    R11,
+    R10,
+    R9,
+    R8,
+    RAX,
+    RCX,
+    RDX,
+    RSI,
+    RDI,
+    ORIG_RAX,
+    RIP,
+    CS,
+    FLAGS,
+    RSP
+};
 
 /* The trampoline ends, after its system call, with: pop %r11; pop %rcx; ret. */
 #define TRAMPOLINE_TAIL 13
@@ -59,7 +80,8 @@ static size_t skippable_length(const uint8_t *code, size_t size)
     for (size_t i = 0; i < COUNT(forms); i++) {
         size_t length = prefix + 2 + (is_global ? 4 : 0) + forms[i].immediate;
 
-        if (forms[i].opcode == code[prefix] && (forms[i].extension < 0 || forms[i].extension == (modrm >> 3 & 7)))
+        if (forms[i].opcode == code[prefix] &&
+            (forms[i].extension < 0 || forms[i].extension == (modrm >> 3 & 7)))
             return length <= size ? length : 0;
     }
     return 0;
@@ -91,7 +113,8 @@ uint64_t arch_sp(const __u64 *registers)
 
 size_t arch_dwarf_registers(const __u64 *registers, uint64_t *dwarf)
 {
-    static const uint8_t order[] = {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15, RIP};
+    static const uint8_t order[] = {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8,
+                                    R9,  R10, R11, R12, R13, R14, R15, RIP};
 
     for (size_t i = 0; i < COUNT(order); i++)
         dwarf[i] = registers[order[i]];

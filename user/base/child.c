@@ -41,7 +41,8 @@ static int spawn(const char *path, const struct child_options *options, posix_sp
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
     int result = posix_spawn(pid, path, actions, &attributes, arguments, environment);
 
@@ -144,10 +145,10 @@ int child_run(const struct child_options *options, uint64_t deadline, size_t cap
 static int allow_only_computing(void)
 {
     static const int allowed[] = {
-        SCMP_SYS(read),   SCMP_SYS(pread64), SCMP_SYS(write),   SCMP_SYS(lseek),     SCMP_SYS(close),
-        SCMP_SYS(fstat),  SCMP_SYS(munmap),  SCMP_SYS(mremap),    SCMP_SYS(mprotect),
-        SCMP_SYS(brk),    SCMP_SYS(madvise), SCMP_SYS(futex),   SCMP_SYS(getrandom), SCMP_SYS(rt_sigreturn),
-        SCMP_SYS(exit),   SCMP_SYS(exit_group),
+        SCMP_SYS(read),      SCMP_SYS(pread64),      SCMP_SYS(write),   SCMP_SYS(lseek),
+        SCMP_SYS(close),     SCMP_SYS(fstat),        SCMP_SYS(munmap),  SCMP_SYS(mremap),
+        SCMP_SYS(mprotect),  SCMP_SYS(brk),          SCMP_SYS(madvise), SCMP_SYS(futex),
+        SCMP_SYS(getrandom), SCMP_SYS(rt_sigreturn), SCMP_SYS(exit),    SCMP_SYS(exit_group),
     };
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EACCES));
     int result = filter ? 0 : -ENOMEM;
@@ -159,7 +160,8 @@ static int allow_only_computing(void)
         result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(newfstatat), 1,
                                   SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH, 0));
     if (!result)
-        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1, SCMP_A1(SCMP_CMP_EQ, F_GETFD, 0));
+        result =
+            seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1, SCMP_A1(SCMP_CMP_EQ, F_GETFD, 0));
     /* A mapped file would count against the memory cap whole; refused, libelf reads just what it needs. */
     if (!result)
         result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
@@ -176,10 +178,11 @@ int child_confine(uint64_t memory)
     struct rlimit nothing = {0, 0};
 
     file_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
-    if (setrlimit(RLIMIT_DATA, &data) || setrlimit(RLIMIT_CORE, &nothing) || setrlimit(RLIMIT_FSIZE, &nothing))
+    if (setrlimit(RLIMIT_DATA, &data) || setrlimit(RLIMIT_CORE, &nothing) ||
+        setrlimit(RLIMIT_FSIZE, &nothing))
         return -errno;
-    if (geteuid() == 0 && (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) ||
-                           setresuid(NOBODY, NOBODY, NOBODY)))
+    if (geteuid() == 0 &&
+        (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) || setresuid(NOBODY, NOBODY, NOBODY)))
         return -errno;
     if (prctl(PR_SET_PDEATHSIG, SIGKILL))
         return -errno;

@@ -22,7 +22,8 @@ uint64_t clock_to_wall(uint64_t instant)
 
 struct timespec clock_timespec(uint64_t nanoseconds)
 {
-    return (struct timespec){.tv_sec = (time_t)(nanoseconds / SECOND), .tv_nsec = (long)(nanoseconds % SECOND)};
+    return (struct timespec){.tv_sec = (time_t)(nanoseconds / SECOND),
+                             .tv_nsec = (long)(nanoseconds % SECOND)};
 }
 
 void clock_sleep(uint64_t duration)

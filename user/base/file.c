@@ -35,7 +35,8 @@ int file_read_fd(int fd, size_t cap, uint64_t deadline, struct buffer *buffer)
             buffer->data = larger;
             larger[buffer->size] = '\0';
         }
-        if (deadline && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, clock_poll_timeout(deadline)) == 0)
+        if (deadline &&
+            poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, clock_poll_timeout(deadline)) == 0)
             return -ETIMEDOUT;
 
         ssize_t got = read(fd, buffer->data + buffer->size, room - buffer->size);

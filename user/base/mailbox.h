@@ -1,4 +1,5 @@
-/* Work that may block, done in order and off the event loop. A mailbox has a thread only while it has mail. */
+/* Work that may block, done in order and off the event loop. A mailbox has a thread only while it has mail.
+ */
 #pragma once
 
 #include <pthread.h>

@@ -111,7 +111,8 @@ static int parse_quantity(const char *text, const struct unit *units, size_t cou
 
 int text_to_duration(const char *text, uint64_t *nanoseconds)
 {
-    static const struct unit units[] = {{"ms", MILLISECOND}, {"s", SECOND}, {"m", MINUTE}, {"h", 60 * MINUTE}};
+    static const struct unit units[] = {
+        {"ms", MILLISECOND}, {"s", SECOND}, {"m", MINUTE}, {"h", 60 * MINUTE}};
 
     return parse_quantity(text, units, COUNT(units), nanoseconds);
 }

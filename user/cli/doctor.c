@@ -13,7 +13,8 @@ static void print_text(const struct checkup *checkup)
     char clean[1024];
 
     for (const struct check *check = checkup->checks; check < checkup->checks + checkup->count; check++)
-        printf("%-4s  %-13s  %s\n", grade_names[check->grade], check->name, text_clean(clean, sizeof(clean), check->detail));
+        printf("%-4s  %-13s  %s\n", grade_names[check->grade], check->name,
+               text_clean(clean, sizeof(clean), check->detail));
 }
 
 static void print_json(const struct checkup *checkup, bool passed)
@@ -61,12 +62,14 @@ int command_doctor(char **argv)
     struct error error;
     int status = EXIT_USAGE;
 
-    if (settings_read(&settings, argv, &error)) {
+    if (settings_read(&settings, argv, &error) || settings_check_debugger(&settings, &error)) {
         log_line("%s", error.text);
     } else if (settings.wants_help) {
         puts("Usage: faultline doctor [--json] [FLAGS OF RUN]\n\n"
-             "Says what `faultline run` with those flags would cover here, what it would be blind to and why, whether\n"
-             "the debugger can attach, and what a probed call costs. It tries these on a child of its own, and touches\n"
+             "Says what `faultline run` with those flags would cover here, what it would be blind to and "
+             "why, whether\n"
+             "the debugger can attach, and what a probed call costs. It tries these on a child of its own, "
+             "and touches\n"
              "no other process. Exits 1 if the agent could not run.\n\n"
              "Examples:\n"
              "  faultline doctor\n"

@@ -25,8 +25,11 @@ static const struct {
     const char *name;
     int (*run)(const char *argument);
 } helpers[] = {
-    {GUARD_HELPER, guard_main},         {LAUNCH_HELPER, launch_main},     {SELFTEST_HELPER, selftest_helper_main},
-    {SITES_HELPER, sites_helper_main}, {UNWINDER_HELPER, unwinder_main},
+    {GUARD_HELPER, guard_main},
+    {LAUNCH_HELPER, launch_main},
+    {SELFTEST_HELPER, selftest_helper_main},
+    {SITES_HELPER, sites_helper_main},
+    {UNWINDER_HELPER, unwinder_main},
 };
 
 static int print_help(void)

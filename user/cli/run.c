@@ -6,7 +6,8 @@
 static void print_help(void)
 {
     puts("Usage: faultline run [FLAGS] [-- COMMAND...]\n\n"
-         "Watches every process that uses CUDA or AscendCL, and stores an incident when one fails. With a command,\n"
+         "Watches every process that uses CUDA or AscendCL, and stores an incident when one fails. With a "
+         "command,\n"
          "watches it and its descendants alone, and exits with its status.\n\n"
          "Flags:");
     settings_print_flags(stdout);
@@ -23,7 +24,7 @@ int command_run(char **argv)
     struct error error;
     int status = EXIT_USAGE;
 
-    if (settings_read(&settings, argv, &error)) {
+    if (settings_read(&settings, argv, &error) || settings_check_debugger(&settings, &error)) {
         log_line("%s", error.text);
     } else if (settings.wants_help) {
         print_help();

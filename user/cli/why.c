@@ -23,7 +23,8 @@ static int explain(const struct reader *reader, struct store *store, struct erro
     if (count)
         return count < 0 ? count : EXIT_SUCCESS;
     if (reader->key)
-        return error_set(error, ENOENT, "no incident has the id, pid, pod, job or container \"%s\"", reader->key);
+        return error_set(error, ENOENT, "no incident has the id, pid, pod, job or container \"%s\"",
+                         reader->key);
     log_line("no incidents have been recorded");
     return EXIT_FAILURE;
 }
@@ -31,13 +32,15 @@ static int explain(const struct reader *reader, struct store *store, struct erro
 int command_why(char **argv)
 {
     struct reader reader = {
-        .usage = "Usage: faultline why [ID|PID|POD|JOB|CONTAINER] [--threads] [--json] [--state-dir DIR] [--config FILE]\n\n"
-                 "Explains the latest incident that matches, or the latest of all. --threads adds every thread's\n"
-                 "whole stack. The agent need not be running.\n\n"
-                 "Examples:\n"
-                 "  faultline why\n"
-                 "  faultline why 88121 --threads\n"
-                 "  faultline why llama-ft-0 --json",
+        .usage =
+            "Usage: faultline why [ID|PID|POD|JOB|CONTAINER] [--threads] [--json] [--state-dir DIR] "
+            "[--config FILE]\n\n"
+            "Explains the latest incident that matches, or the latest of all. --threads adds every thread's\n"
+            "whole stack. The agent need not be running.\n\n"
+            "Examples:\n"
+            "  faultline why\n"
+            "  faultline why 88121 --threads\n"
+            "  faultline why llama-ft-0 --json",
         .explains_one = true,
         .read = explain,
     };

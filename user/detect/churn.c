@@ -9,8 +9,8 @@
 #define FEWEST_PAIRS 4 /* one free that waits for the device is no pattern */
 #define LEVEL 0.1
 
-static bool is_churning(const struct memory_counters *before, const struct memory_counters *now, uint64_t span,
-                        struct churn_rate *rate)
+static bool is_churning(const struct memory_counters *before, const struct memory_counters *now,
+                        uint64_t span, struct churn_rate *rate)
 {
     uint64_t allocs = now->allocs - before->allocs;
     uint64_t frees = now->frees - before->frees;
@@ -26,8 +26,8 @@ static bool is_churning(const struct memory_counters *before, const struct memor
            net <= allocated * LEVEL + allocated / (double)allocs;
 }
 
-enum churn_verdict churn_judge(struct churn_detector *detector, const struct memory_counters *counters, uint64_t now,
-                               struct finding *finding)
+enum churn_verdict churn_judge(struct churn_detector *detector, const struct memory_counters *counters,
+                               uint64_t now, struct finding *finding)
 {
     struct churn_rate rate = {0};
     bool churning = detector->since && now > detector->since &&

@@ -19,8 +19,8 @@ enum churn_verdict {
 };
 
 /* Call at the end of each window; the first call only begins one. */
-enum churn_verdict churn_judge(struct churn_detector *detector, const struct memory_counters *counters, uint64_t now,
-                               struct finding *finding);
+enum churn_verdict churn_judge(struct churn_detector *detector, const struct memory_counters *counters,
+                               uint64_t now, struct finding *finding);
 /* Takes over an EVENT_ALLOC_SAMPLE. */
 void churn_keep_sample(struct churn_detector *detector, struct observation *sample);
 void churn_clear(struct churn_detector *detector);

@@ -37,7 +37,8 @@ static bool is_recent(const struct observation *earlier, const struct observatio
 
 static bool died_of_named_error(const struct failure_detector *detector, const struct observation *end)
 {
-    return is_recent(detector->named_error, end) && end->state.progress_ns < detector->named_error->event.time_ns;
+    return is_recent(detector->named_error, end) &&
+           end->state.progress_ns < detector->named_error->event.time_ns;
 }
 
 static bool died_of_failed_init(const struct failure_detector *detector, const struct observation *end)
@@ -60,9 +61,11 @@ static bool follows_from(const struct observation *first, const struct observati
            arch_has_signal_frame(fatal->snapshot, first->snapshot->thread.registers);
 }
 
-static bool on_fatal_signal(struct failure_detector *detector, const struct observation *fatal, struct finding *finding)
+static bool on_fatal_signal(struct failure_detector *detector, const struct observation *fatal,
+                            struct finding *finding)
 {
-    const struct observation *cause = follows_from(detector->first_signal, fatal) ? detector->first_signal : fatal;
+    const struct observation *cause =
+        follows_from(detector->first_signal, fatal) ? detector->first_signal : fatal;
     bool gave_up = cause->event.signal == SIGABRT;
 
     if (gave_up && died_of_named_error(detector, fatal))
@@ -80,7 +83,8 @@ static bool is_planned_end(int status)
     return !status || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
 }
 
-static bool on_exit_status(struct failure_detector *detector, const struct observation *end, struct finding *finding)
+static bool on_exit_status(struct failure_detector *detector, const struct observation *end,
+                           struct finding *finding)
 {
     if (is_planned_end(end->event.code))
         return false;
@@ -108,7 +112,8 @@ static bool judge(struct failure_detector *detector, struct observation *observa
     }
 }
 
-bool failure_observe(struct failure_detector *detector, struct observation *observation, struct finding *finding)
+bool failure_observe(struct failure_detector *detector, struct observation *observation,
+                     struct finding *finding)
 {
     uint32_t kind = observation->event.kind;
 

@@ -14,5 +14,6 @@ struct failure_detector {
 };
 
 /* Takes over the observation. A process fails once: after a true result, all else is its consequence. */
-bool failure_observe(struct failure_detector *detector, struct observation *observation, struct finding *finding);
+bool failure_observe(struct failure_detector *detector, struct observation *observation,
+                     struct finding *finding);
 void failure_clear(struct failure_detector *detector);

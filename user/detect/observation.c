@@ -7,7 +7,9 @@ struct observation *observation_new(const void *record, size_t size)
     const struct anomaly *anomaly = record;
     bool has_snapshot = size >= sizeof(struct anomaly);
     struct observation *observation =
-        size < sizeof(struct occurrence) ? NULL : calloc(1, sizeof(*observation) + (has_snapshot ? sizeof(struct snapshot) : 0));
+        size < sizeof(struct occurrence)
+            ? NULL
+            : calloc(1, sizeof(*observation) + (has_snapshot ? sizeof(struct snapshot) : 0));
 
     if (!observation)
         return NULL;

@@ -27,7 +27,8 @@ static int try_setting(struct mi *mi, const char *setting, struct error *error)
 
 static int prepare(const struct capture *capture, struct error *error)
 {
-    static const char *const settings[] = {"debuginfod enabled off", "print frame-arguments none", "confirm off"};
+    static const char *const settings[] = {"debuginfod enabled off", "print frame-arguments none",
+                                           "confirm off"};
     const struct target *target = capture->target;
     char path[PATH_MAX];
     char quoted[2 * PATH_MAX];
@@ -37,15 +38,19 @@ static int prepare(const struct capture *capture, struct error *error)
         result = try_setting(capture->mi, settings[i], error);
     /* The process is stopped already, and a SIGSTOP in the middle of an injected call would ruin it. */
     if (!result)
-        result = mi_command(capture->mi, NULL, error, "-interpreter-exec console \"handle SIGSTOP nostop noprint nopass\"");
+        result = mi_command(capture->mi, NULL, error,
+                            "-interpreter-exec console \"handle SIGSTOP nostop noprint nopass\"");
     if (result)
         return result;
 
     /* gdb follows /proc/PID/exe to a path, which in our own root would name another file or none. */
-    snprintf(path, sizeof(path), "%s%s", capture->from_image ? "" : LAUNCH_TARGET_ROOT, target->identity.executable);
-    result = mi_command(capture->mi, NULL, error, "-file-exec-and-symbols %s", mi_quote(quoted, sizeof(quoted), path));
+    snprintf(path, sizeof(path), "%s%s", capture->from_image ? "" : LAUNCH_TARGET_ROOT,
+             target->identity.executable);
+    result = mi_command(capture->mi, NULL, error, "-file-exec-and-symbols %s",
+                        mi_quote(quoted, sizeof(quoted), path));
     if (result == -EINVAL)
-        result = mi_command(capture->mi, NULL, error, "-file-exec-and-symbols /proc/%u/exe", target->who.ns_pid);
+        result =
+            mi_command(capture->mi, NULL, error, "-file-exec-and-symbols /proc/%u/exe", target->who.ns_pid);
     if (!result || result == -EINVAL)
         result = try_setting(capture->mi, "exec-file-mismatch off", error);
     return result;
@@ -74,13 +79,15 @@ static int show_libraries(const struct capture *capture, struct error *error)
         size_t length = text_basename(path) - path;
 
         snprintf(entry, sizeof(entry), "%s%.*s:", LAUNCH_TARGET_ROOT, (int)length, path);
-        if (is_plain_path(path, length) && !strstr(directories, entry) && used + strlen(entry) < sizeof(directories))
+        if (is_plain_path(path, length) && !strstr(directories, entry) &&
+            used + strlen(entry) < sizeof(directories))
             used += snprintf(directories + used, sizeof(directories) - used, "%s", entry);
     }
 
     int result = mi_command(capture->mi, NULL, error, "-gdb-set sysroot " LAUNCH_SYSROOT);
 
-    return result ? result : mi_command(capture->mi, NULL, error, "-gdb-set solib-search-path %s", directories);
+    return result ? result
+                  : mi_command(capture->mi, NULL, error, "-gdb-set solib-search-path %s", directories);
 }
 
 /* "Thread 0x7f00 (LWP 57)", "LWP 57" or "process 57". */
@@ -103,7 +110,8 @@ static void read_frame(const cJSON *item, const struct mappings *mappings, struc
     frame_locate(frame, mappings);
 }
 
-static int read_thread(const struct capture *capture, const cJSON *thread, struct stack *stack, struct error *error)
+static int read_thread(const struct capture *capture, const cJSON *thread, struct stack *stack,
+                       struct error *error)
 {
     AUTO_JSON cJSON *answer = NULL;
     const cJSON *item;
@@ -142,8 +150,8 @@ static int read_threads(const struct capture *capture, struct stacks *stacks, st
             if ((tid_of(thread) == capture->faulting_ns_tid) != faulting || stacks->count == MAX_THREADS)
                 continue;
             if (!faulting && clock_now() > capture->wrap_up)
-                return error_set(error, ETIME, "only %zu of %d threads fitted into --max-pause", stacks->count,
-                                 cJSON_GetArraySize(threads));
+                return error_set(error, ETIME, "only %zu of %d threads fitted into --max-pause",
+                                 stacks->count, cJSON_GetArraySize(threads));
             if ((result = read_thread(capture, thread, &stacks->items[stacks->count++], error)))
                 return result;
         }
@@ -166,7 +174,8 @@ int capture_host(const struct capture *capture, struct stacks *threads, struct e
 
     /* cuda-gdb starts its device attach if it finds libcuda as it attaches, so the libraries come after. */
     if ((result = try_setting(mi, "may-call-functions off", error)) ||
-        (result = mi_command(mi, NULL, error, "-gdb-set sysroot /dev/null")) || (result = prepare(capture, error)) ||
+        (result = mi_command(mi, NULL, error, "-gdb-set sysroot /dev/null")) ||
+        (result = prepare(capture, error)) ||
         (result = mi_command(mi, NULL, error, "-target-attach %u", capture->target->who.ns_pid)))
         return result;
     result = show_libraries(capture, error);

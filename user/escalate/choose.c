@@ -104,8 +104,8 @@ static bool read_number(const char *text, struct debugger_version *version)
     return true;
 }
 
-/* "NVIDIA (R) cuda-gdb 12.9", or "NVIDIA (R) CUDA Debugger" and then "12.1 release", or "GNU gdb (VENDOR) 13.1".
- * cuda-gdb's banner names a GNU gdb too, whose number is not CUDA's. */
+/* "NVIDIA (R) cuda-gdb 12.9", or "NVIDIA (R) CUDA Debugger" and then "12.1 release", or "GNU gdb
+ * (VENDOR) 13.1". cuda-gdb's banner names a GNU gdb too, whose number is not CUDA's. */
 void choose_read_banner(const char *banner, struct debugger_version *version)
 {
     const char *modern = strstr(banner, "NVIDIA (R) cuda-gdb ");
@@ -117,7 +117,8 @@ void choose_read_banner(const char *banner, struct debugger_version *version)
     if (modern) {
         found = read_number(modern + strlen("NVIDIA (R) cuda-gdb "), version);
     } else if (older) {
-        for (const char *word = older; word && !found && (!gnu || word < gnu); word = strpbrk(word + 1, " \n"))
+        for (const char *word = older; word && !found && (!gnu || word < gnu);
+             word = strpbrk(word + 1, " \n"))
             found = read_number(word + 1, version);
     } else if (gnu) {
         const char *last_word = memrchr(gnu, ' ', strcspn(gnu, "\n"));

@@ -64,7 +64,8 @@ static int start_launcher(const struct debugger_job *job, int request, int socke
     int result = program < 0 ? program : tripwire_new(&wire, (pid_t)target->who.pid, SIGCONT);
     struct child_options options = {
         .helper = LAUNCH_HELPER,
-        .fds = {socket, socket, socket, request, target->pidfd, target->proc, target->root, wire.ends[0], wire.ends[1]},
+        .fds = {socket, socket, socket, request, target->pidfd, target->proc, target->root, wire.ends[0],
+                wire.ends[1]},
         .fd_count = LAUNCH_FDS,
         .executable = program,
     };
@@ -79,8 +80,8 @@ static int start_launcher(const struct debugger_job *job, int request, int socke
     return result;
 }
 
-static int session_start(struct session *session, const struct debugger_job *job, const struct candidate *candidate,
-                         bool may_write, struct error *error)
+static int session_start(struct session *session, const struct debugger_job *job,
+                         const struct candidate *candidate, bool may_write, struct error *error)
 {
     AUTO_FD int request = write_request(job, candidate, may_write);
     int ends[2];
@@ -160,9 +161,10 @@ void debugger_run(const struct debugger_options *options, const struct debugger_
     choose_debuggers(options->named, options->allow_image ? job->target->root : -1, &candidates);
     report->status = DEBUGGER_SKIPPED;
     if (!candidates.count)
-        error_format(&reasons, "no debugger found: install cuda-gdb or gdb beside the agent, or give --debugger");
-    for (const struct candidate *candidate = candidates.items; candidate < candidates.items + candidates.count;
-         candidate++) {
+        error_format(&reasons,
+                     "no debugger found: install cuda-gdb or gdb beside the agent, or give --debugger");
+    for (const struct candidate *candidate = candidates.items;
+         candidate < candidates.items + candidates.count; candidate++) {
         debugger_report_clear(report);
         TEXT_COPY(report->path, candidate->path);
         report->from_image = candidate->from_image;

@@ -15,8 +15,8 @@ struct debugger_job {
     const struct target *target;
     const struct threads *threads;
     uint32_t faulting_tid;
-    uint64_t deadline; /* by then the debugger is gone */
-    int cancel; /* ends it early by becoming readable; may be -1 */
+    uint64_t deadline;   /* by then the debugger is gone */
+    int cancel;          /* ends it early by becoming readable; may be -1 */
     struct guard *guard; /* NULL for a process that is no job */
     uint64_t ticket;
 };

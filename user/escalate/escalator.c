@@ -10,7 +10,8 @@
 
 #define TEXT_OF(number) #number
 #define TEXT(number) TEXT_OF(number)
-#define CRASH_LOOP "crash loop: this workload was held " TEXT(LIMITER_WAVES) " times in " TEXT(LIMITER_MINUTES) " minutes"
+#define CRASH_LOOP                                                                                           \
+    "crash loop: this workload was held " TEXT(LIMITER_WAVES) " times in " TEXT(LIMITER_MINUTES) " minutes"
 
 struct escalator {
     struct kernel *kernel;
@@ -26,14 +27,15 @@ static const char *const why_not_held[] = {
     [HOLD_NOT_ARMED] = "the process faulted before its resume could be guaranteed, so it was not held",
     [HOLD_NO_GUARD] = "the guard was not running, so the process was not held",
     [HOLD_TRACED] = "another tracer is attached to the process",
-    [HOLD_JOB_CONTROL] = "its parent does job control and would take a hold for Ctrl-Z; start it with `faultline run --`",
+    [HOLD_JOB_CONTROL] =
+        "its parent does job control and would take a hold for Ctrl-Z; start it with `faultline run --`",
     [HOLD_STOPPED] = "someone else had stopped the process",
     [HOLD_HANDLES_SIGCONT] = "the process handles SIGCONT, so a hold could change how it ends",
     [HOLD_REFUSED] = "the kernel refused to stop the process",
 };
 
-int escalator_new(struct kernel *kernel, const struct escalator_options *options, struct escalator **escalator,
-                  struct error *error)
+int escalator_new(struct kernel *kernel, const struct escalator_options *options,
+                  struct escalator **escalator, struct error *error)
 {
     struct escalator *made = calloc(1, sizeof(*made));
     struct hold_fds fds = kernel_hold_fds(kernel);
@@ -112,8 +114,8 @@ void escalator_disarm(struct escalator *escalator, const struct target *target, 
     custody->armed = false;
 }
 
-static const char *obstacle(struct escalator *escalator, const struct target *target, const struct custody *custody,
-                            const struct occurrence *fault, struct hold *hold)
+static const char *obstacle(struct escalator *escalator, const struct target *target,
+                            const struct custody *custody, const struct occurrence *fault, struct hold *hold)
 {
     if (!escalator->guard)
         return "escalation is off";
@@ -135,8 +137,9 @@ static void skip(struct debugger_report *report, const char *reason)
     error_format(&report->reason, "%s", reason);
 }
 
-bool escalator_take_over(struct escalator *escalator, const struct target *target, const struct custody *custody,
-                         const struct occurrence *fault, struct hold *hold, struct debugger_report *report)
+bool escalator_take_over(struct escalator *escalator, const struct target *target,
+                         const struct custody *custody, const struct occurrence *fault, struct hold *hold,
+                         struct debugger_report *report)
 {
     uint64_t max_pause = escalator->options.max_pause;
 

@@ -11,8 +11,8 @@ struct escalator_options {
 
 struct escalator;
 
-int escalator_new(struct kernel *kernel, const struct escalator_options *options, struct escalator **escalator,
-                  struct error *error);
+int escalator_new(struct kernel *kernel, const struct escalator_options *options,
+                  struct escalator **escalator, struct error *error);
 /* Ends every hold. */
 void escalator_free(struct escalator *escalator);
 /* For the thread that made it, every so often. If true, all processes must be armed again. */
@@ -38,8 +38,9 @@ struct hold {
 
 /* Either waits until the process has stopped, or lets it go and says in the report why no debugger runs.
  * A true result is followed by escalator_debug(). */
-bool escalator_take_over(struct escalator *escalator, const struct target *target, const struct custody *custody,
-                         const struct occurrence *fault, struct hold *hold, struct debugger_report *report);
+bool escalator_take_over(struct escalator *escalator, const struct target *target,
+                         const struct custody *custody, const struct occurrence *fault, struct hold *hold,
+                         struct debugger_report *report);
 /* Runs the debugger, and ends the hold. */
 void escalator_debug(struct escalator *escalator, const struct target *target, const struct custody *custody,
                      const struct occurrence *fault, struct hold *hold, struct debugger_report *report);

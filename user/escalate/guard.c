@@ -37,8 +37,8 @@ static int start(struct guard *guard, struct error *error)
     struct child_options options = {
         .helper = GUARD_HELPER,
         .argument = argument,
-        .fds = {ends[1], -1, -1, fds->armed, fds->held, fds->stopped, fds->lease, fds->doorbell, fds->exit_link,
-                fds->signal_link},
+        .fds = {ends[1], -1, -1, fds->armed, fds->held, fds->stopped, fds->lease, fds->doorbell,
+                fds->exit_link, fds->signal_link},
         .fd_count = GUARD_DOORBELL + 3,
     };
     int result = child_start(&options, &guard->child);
@@ -140,7 +140,8 @@ void guard_disarm(struct guard *guard, uint32_t pid, uint64_t ticket)
 
 int guard_share_wire(struct guard *guard, uint32_t pid, uint64_t ticket, const struct tripwire *wire)
 {
-    return send_order(guard, (struct guard_order){GUARD_DEBUGGER, pid, ticket}, wire->ends, COUNT(wire->ends));
+    return send_order(guard, (struct guard_order){GUARD_DEBUGGER, pid, ticket}, wire->ends,
+                      COUNT(wire->ends));
 }
 
 void guard_release(struct guard *guard, uint32_t pid, uint64_t ticket)

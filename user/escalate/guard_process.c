@@ -215,7 +215,8 @@ static int ignore_record(void *context, void *data, size_t size)
 
 static void keep_watch(struct watch *watch, struct ring_buffer *doorbell)
 {
-    struct pollfd sources[] = {{.fd = GUARD_SOCKET, .events = POLLIN}, {.fd = GUARD_DOORBELL, .events = POLLIN}};
+    struct pollfd sources[] = {{.fd = GUARD_SOCKET, .events = POLLIN},
+                               {.fd = GUARD_DOORBELL, .events = POLLIN}};
 
     /* An earlier guard's wires fired when it died. */
     clear_table(GUARD_ARMED);

@@ -7,10 +7,17 @@
 #define GUARD_HELPER "__guard"
 
 /* After these it holds the links of two tracepoints, only to keep them attached. */
-enum { GUARD_SOCKET, GUARD_ARMED = 3, GUARD_HELD, GUARD_STOPPED, GUARD_LEASE, GUARD_DOORBELL };
+enum {
+    GUARD_SOCKET,
+    GUARD_ARMED = 3,
+    GUARD_HELD,
+    GUARD_STOPPED,
+    GUARD_LEASE,
+    GUARD_DOORBELL
+};
 
 enum guard_verb {
-    GUARD_ARM,      /* comes with a pidfd */
+    GUARD_ARM, /* comes with a pidfd */
     GUARD_DISARM,
     GUARD_DEBUGGER, /* comes with the tripwire that the debugger holds */
     GUARD_RELEASE,

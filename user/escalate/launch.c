@@ -54,7 +54,8 @@ static int enter(const struct launch *launch, struct filters *filters, struct er
 static int run_debugger(const struct launch *launch, const struct filters *filters, struct error *error)
 {
     /* -nx and auto-load keep it from running any script or libthread_db that the job has planted. */
-    char *const arguments[] = {(char *)launch->path, "--interpreter=mi", "-nx", "-q", "-iex", "set auto-load off", NULL};
+    char *const arguments[] = {
+        (char *)launch->path, "--interpreter=mi", "-nx", "-q", "-iex", "set auto-load off", NULL};
     char *const environment[] = {"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=/nonexistent", "LC_ALL=C.UTF-8",
                                  "PYTHONDONTWRITEBYTECODE=1", NULL};
     sigset_t none;

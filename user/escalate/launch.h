@@ -9,7 +9,15 @@
 #define LAUNCH_HELPER "__launch"
 
 /* Descriptors 0 to 2 are the debugger's MI socket. The launcher reports its own failure there, in a line. */
-enum { LAUNCH_REQUEST = 3, LAUNCH_PIDFD, LAUNCH_PROC, LAUNCH_ROOT, LAUNCH_WIRE, LAUNCH_WIRE_END, LAUNCH_FDS };
+enum {
+    LAUNCH_REQUEST = 3,
+    LAUNCH_PIDFD,
+    LAUNCH_PROC,
+    LAUNCH_ROOT,
+    LAUNCH_WIRE,
+    LAUNCH_WIRE_END,
+    LAUNCH_FDS
+};
 
 /* Where our own side's debugger sees the job's files; and the same, with a link for each mapped file. */
 #define LAUNCH_TARGET_ROOT "/target"

@@ -49,7 +49,8 @@ static int await(const struct mi *mi, short events)
 {
     struct pollfd sources[] = {{.fd = mi->cancel, .events = POLLIN}, {.fd = mi->socket, .events = events}};
 
-    if (clock_now() >= mi->deadline || TEMP_FAILURE_RETRY(poll(sources, COUNT(sources), clock_poll_timeout(mi->deadline))) <= 0)
+    if (clock_now() >= mi->deadline ||
+        TEMP_FAILURE_RETRY(poll(sources, COUNT(sources), clock_poll_timeout(mi->deadline))) <= 0)
         return -ETIMEDOUT;
     return sources[0].revents ? -ECANCELED : 0;
 }
@@ -156,8 +157,10 @@ int mi_command(struct mi *mi, cJSON **result, struct error *error, const char *f
 
     if (!status)
         status = read_result(mi, &line);
-    if (status == -ETIMEDOUT)
-        return error_set(error, ETIMEDOUT, "no answer to %.*s within --max-pause", (int)strcspn(format, " "), format);
+    /* The launcher kills the debugger at the same deadline. */
+    if (status == -ETIMEDOUT || (status && clock_now() >= mi->deadline))
+        return error_set(error, ETIMEDOUT, "no answer to %.*s within --max-pause", (int)strcspn(format, " "),
+                         format);
     if (status == -ECANCELED)
         return error_set(error, ECANCELED, "the agent was told to stop");
     if (status)
@@ -188,7 +191,8 @@ char *mi_quote(char *out, size_t size, const char *text)
 
     out[used++] = '"';
     for (const unsigned char *next = (const unsigned char *)text; *next && used + 6 < size; next++)
-        used += snprintf(out + used, size - used, *next < ' ' || *next == '"' || *next == '\\' ? "\\%03o" : "%c", *next);
+        used += snprintf(out + used, size - used,
+                         *next < ' ' || *next == '"' || *next == '\\' ? "\\%03o" : "%c", *next);
     snprintf(out + used, size - used, "\"");
     return out;
 }

@@ -65,8 +65,8 @@ static cJSON *parse_value(struct parser *parser, int depth)
     if (*parser->next == '{' || *parser->next == '[') {
         bool is_tuple = *parser->next++ == '{';
 
-        return parse_items(parser, is_tuple ? cJSON_CreateObject() : cJSON_CreateArray(), is_tuple ? '}' : ']',
-                           depth + 1);
+        return parse_items(parser, is_tuple ? cJSON_CreateObject() : cJSON_CreateArray(),
+                           is_tuple ? '}' : ']', depth + 1);
     }
     if (!mi_parse_string(&parser->next, raw, sizeof(raw)))
         return NULL;

@@ -51,13 +51,15 @@ static int copy_filters(pid_t tid, struct filters *filters)
             return errno == ENOENT && filters->count ? 0 : -errno;
         program->len = length;
         program->filter = calloc(length, sizeof(*program->filter));
-        if (!program->filter || ptrace(PTRACE_SECCOMP_GET_FILTER, tid, filters->count, program->filter) != length)
+        if (!program->filter ||
+            ptrace(PTRACE_SECCOMP_GET_FILTER, tid, filters->count, program->filter) != length)
             return -errno;
     }
     return -E2BIG;
 }
 
-int prepare_thread(const struct launch *launch, uint64_t trampoline, struct filters *filters, struct error *error)
+int prepare_thread(const struct launch *launch, uint64_t trampoline, struct filters *filters,
+                   struct error *error)
 {
     pid_t tid = (pid_t)launch->faulting_tid;
     int status;

@@ -15,6 +15,7 @@ struct filters {
 
 /* Moves the thread out of the return probe's trampoline, as its next three instructions would.
  * For a debugger from the image, also copies the thread's filters. */
-int prepare_thread(const struct launch *launch, uint64_t trampoline, struct filters *filters, struct error *error);
+int prepare_thread(const struct launch *launch, uint64_t trampoline, struct filters *filters,
+                   struct error *error);
 /* Returns nonzero with errno set. */
 int filters_install(const struct filters *filters);

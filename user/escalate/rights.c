@@ -28,7 +28,8 @@ bool rights_in_other_user_namespace(int proc)
     struct stat ours;
     struct stat theirs;
 
-    return stat("/proc/self/ns/user", &ours) == 0 && (fstatat(proc, "ns/user", &theirs, 0) || ours.st_ino != theirs.st_ino);
+    return stat("/proc/self/ns/user", &ours) == 0 &&
+           (fstatat(proc, "ns/user", &theirs, 0) || ours.st_ino != theirs.st_ino);
 }
 
 int rights_enter_user_namespace(int pidfd, struct error *error)
@@ -56,11 +57,14 @@ int rights_copy_label(int proc, struct error *error)
         char *mode = strstr(theirs.data, " (");
         int length = (int)(mode ? (size_t)(mode - theirs.data) : strcspn(theirs.data, "\n"));
 
-        snprintf(request, sizeof(request), "%s%.*s", access("/proc/self/attr/apparmor/current", F_OK) || !mode ? "" : "exec ",
-                 length, theirs.data);
+        snprintf(request, sizeof(request), "%s%.*s",
+                 access("/proc/self/attr/apparmor/current", F_OK) || !mode ? "" : "exec ", length,
+                 theirs.data);
         result = file_write_text(AT_FDCWD, "/proc/self/attr/exec", request);
     }
-    return result ? error_set(error, -result, "cannot give it the job's security label: %s", strerror(-result)) : 0;
+    return result
+               ? error_set(error, -result, "cannot give it the job's security label: %s", strerror(-result))
+               : 0;
 }
 
 /* The lines of ids have the real one and then the effective one. */

@@ -25,7 +25,8 @@ struct borrowed {
 
 static int clone_tree(int directory, const char *path, uint64_t attributes)
 {
-    AUTO_FD int tree = open_tree(directory, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
+    AUTO_FD int tree =
+        open_tree(directory, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
     struct mount_attr change = {.attr_set = attributes, .propagation = MS_PRIVATE};
 
     if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change)))
@@ -59,7 +60,8 @@ static int new_tmpfs(const char *mode, const char *size)
     AUTO_FD int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
 
     if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "mode", mode, 0) ||
-        fsconfig(context, FSCONFIG_SET_STRING, "size", size, 0) || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
+        fsconfig(context, FSCONFIG_SET_STRING, "size", size, 0) ||
+        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
         return -errno;
 
     int tree = fsmount(context, FSMOUNT_CLOEXEC, INERT);
@@ -73,8 +75,9 @@ static bool shows_jobs_pids(int proc)
     struct stat first;
     struct stat job;
 
-    return fstatfs(proc, &kind) == 0 && kind.f_type == PROC_SUPER_MAGIC && fstatat(proc, "1/ns/pid", &first, 0) == 0 &&
-           fstatat(LAUNCH_PROC, "ns/pid", &job, 0) == 0 && first.st_ino == job.st_ino;
+    return fstatfs(proc, &kind) == 0 && kind.f_type == PROC_SUPER_MAGIC &&
+           fstatat(proc, "1/ns/pid", &first, 0) == 0 && fstatat(LAUNCH_PROC, "ns/pid", &job, 0) == 0 &&
+           first.st_ino == job.st_ino;
 }
 
 static int borrow_directory(const char *path, uint64_t attributes)
@@ -223,7 +226,8 @@ static int build(const struct launch *launch, const struct mappings *mappings, s
 
     if (root < 0)
         return root;
-    /* On top of "/", so that ".." cannot lead out of it. Until chroot(), paths still find the host's files. */
+    /* On top of "/", so that ".." cannot lead out of it. Until chroot(), paths still find the host's files.
+     */
     if (move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH))
         return -errno;
     umask(0);

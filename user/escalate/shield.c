@@ -21,7 +21,11 @@
 struct test {
     unsigned word;
     unsigned low, high;
-    enum { END, INSIDE, OUTSIDE } sense;
+    enum {
+        END,
+        INSIDE,
+        OUTSIDE
+    } sense;
 };
 
 struct program {
@@ -54,7 +58,8 @@ static void refuse(struct program *program, const struct test tests[MAX_TESTS])
 
         code[0] = (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, test->word);
         code[1] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGE, test->low, 0, inside ? past_rule + 1 : 1);
-        code[2] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGT, test->high, inside ? past_rule : 0, inside ? 0 : past_rule);
+        code[2] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGT, test->high, inside ? past_rule : 0,
+                                               inside ? 0 : past_rule);
         program->length += 3;
     }
     program->code[program->length++] = (struct sock_filter)BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM);
@@ -72,7 +77,8 @@ static void forbid_killing(struct program *program, const struct launch *launch)
 {
     static const struct {
         unsigned number, signal_argument;
-    } senders[] = {{SYS_kill, 1}, {SYS_tkill, 1}, {SYS_rt_sigqueueinfo, 1}, {SYS_tgkill, 2}, {SYS_rt_tgsigqueueinfo, 2}};
+    } senders[] = {
+        {SYS_kill, 1}, {SYS_tkill, 1}, {SYS_rt_sigqueueinfo, 1}, {SYS_tgkill, 2}, {SYS_rt_tgsigqueueinfo, 2}};
     static const unsigned resumers[] = {PTRACE_CONT, PTRACE_SINGLESTEP, PTRACE_SYSCALL, PTRACE_DETACH};
     struct test is_ptrace = is(NUMBER, SYS_ptrace);
     struct test on_target = names_target(launch, ARGUMENT(1));
@@ -86,7 +92,8 @@ static void forbid_killing(struct program *program, const struct launch *launch)
     REFUSE(program, is(NUMBER, SYS_kill), {ARGUMENT(0), 1, INT_MAX, OUTSIDE});
     REFUSE(program, is(NUMBER, SYS_pidfd_send_signal));
     REFUSE(program, is_ptrace, is(ARGUMENT(0), PTRACE_KILL), on_target);
-    REFUSE(program, is_ptrace, is(ARGUMENT(0), PTRACE_SETOPTIONS), on_target, {ARGUMENT(3), PTRACE_O_EXITKILL, UINT_MAX, INSIDE});
+    REFUSE(program, is_ptrace, is(ARGUMENT(0), PTRACE_SETOPTIONS), on_target,
+           {ARGUMENT(3), PTRACE_O_EXITKILL, UINT_MAX, INSIDE});
     REFUSE(program, is_ptrace, is(ARGUMENT(0), PTRACE_SEIZE));
     for (size_t i = 0; i < COUNT(resumers); i++)
         REFUSE(program, is_ptrace, is(ARGUMENT(0), resumers[i]), on_target, is(ARGUMENT(3), SIGKILL));
@@ -99,7 +106,8 @@ static void forbid_writing(struct program *program, const struct launch *launch)
     struct test elsewhere = names_target(launch, ARGUMENT(1));
 
     for (size_t i = 0; i < COUNT(requests); i++)
-        REFUSE(program, is(NUMBER, SYS_ptrace), is(ARGUMENT(0), requests[i]), names_target(launch, ARGUMENT(1)));
+        REFUSE(program, is(NUMBER, SYS_ptrace), is(ARGUMENT(0), requests[i]),
+               names_target(launch, ARGUMENT(1)));
     REFUSE(program, is(NUMBER, SYS_pwrite64)); /* gdb's way into /proc/PID/mem */
     REFUSE(program, is(NUMBER, SYS_process_vm_writev));
     elsewhere.sense = OUTSIDE;

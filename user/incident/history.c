@@ -46,11 +46,13 @@ static void note_signal(struct history *history, const struct occurrence *event,
 
     signal_name(name, sizeof(name), (int)event->signal);
     if (event->code > 0)
-        history_note(history, event->time_ns, "%s at 0x%llx in thread %u, %s", name, event->address, event->tid, outcome);
+        history_note(history, event->time_ns, "%s at 0x%llx in thread %u, %s", name, event->address,
+                     event->tid, outcome);
     else if (event->peer == event->who.pid)
         history_note(history, event->time_ns, "%s raised by the process itself, %s", name, outcome);
     else
-        history_note(history, event->time_ns, "%s from %.16s (pid %u), %s", name, event->peer_comm, event->peer, outcome);
+        history_note(history, event->time_ns, "%s from %.16s (pid %u), %s", name, event->peer_comm,
+                     event->peer, outcome);
 }
 
 void history_note_event(struct history *history, const struct occurrence *event)
@@ -62,7 +64,8 @@ void history_note_event(struct history *history, const struct occurrence *event)
 
     switch (event->kind) {
     case EVENT_FAULT:
-        return history_note(history, time, "%s returned %d (noticed here, not caused here)", call, event->code);
+        return history_note(history, time, "%s returned %d (noticed here, not caused here)", call,
+                            event->code);
     case EVENT_INIT_FAILED:
         return history_note(history, time, "%s returned %d", call, event->code);
     case EVENT_ERROR_NAMED:
@@ -75,7 +78,8 @@ void history_note_event(struct history *history, const struct occurrence *event)
         return history_note(history, time, "traced by %.16s (pid %u)", event->peer_comm, event->peer);
     case EVENT_EXIT:
         if (WIFSIGNALED(event->code))
-            return history_note(history, time, "ended by %s", signal_name(name, sizeof(name), WTERMSIG(event->code)));
+            return history_note(history, time, "ended by %s",
+                                signal_name(name, sizeof(name), WTERMSIG(event->code)));
         return history_note(history, time, "exited with status %d", WEXITSTATUS(event->code));
     default:
         return;
@@ -89,7 +93,8 @@ void history_mark_failure(struct history *history, uint64_t time)
         history->notes[i].is_consequence = history->notes[i].time > time;
 }
 
-void history_add_gap(struct history *history, uint64_t from, uint64_t to, const char *library, const char *reason)
+void history_add_gap(struct history *history, uint64_t from, uint64_t to, const char *library,
+                     const char *reason)
 {
     if (history->gap_count == COUNT(history->gaps))
         return;

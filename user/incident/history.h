@@ -30,12 +30,14 @@ struct history {
 };
 
 /* When it is full, the oldest note goes; but after a failure, the newest. */
-void history_note(struct history *history, uint64_t time, const char *format, ...) __attribute__((format(printf, 3, 4)));
+void history_note(struct history *history, uint64_t time, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 /* Notes the event if it is of a kind that people care about. */
 void history_note_event(struct history *history, const struct occurrence *event);
 /* Marks the notes after that time, and all to come, as its consequences. */
 void history_mark_failure(struct history *history, uint64_t time);
-void history_add_gap(struct history *history, uint64_t from, uint64_t to, const char *library, const char *reason);
+void history_add_gap(struct history *history, uint64_t from, uint64_t to, const char *library,
+                     const char *reason);
 
 /* "SIGSEGV". Returns out. */
 char *signal_name(char *out, size_t size, int signal);

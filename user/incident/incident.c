@@ -7,7 +7,8 @@
 
 #include "base/clock.h"
 
-struct incident *incident_new(const struct finding *finding, const struct target *target, const struct history *history)
+struct incident *incident_new(const struct finding *finding, const struct target *target,
+                              const struct history *history)
 {
     struct incident *incident = calloc(1, sizeof(*incident));
     uint64_t random;
@@ -44,8 +45,10 @@ void incident_free(struct incident *incident)
 const char *incident_kind_name(enum finding_kind kind)
 {
     static const char *const names[] = {
-        [FINDING_DEVICE_FAULT] = "device_fault", [FINDING_HARDWARE] = "hardware",
-        [FINDING_INIT_FAILURE] = "init_failure", [FINDING_CRASH] = "crash",
+        [FINDING_DEVICE_FAULT] = "device_fault",
+        [FINDING_HARDWARE] = "hardware",
+        [FINDING_INIT_FAILURE] = "init_failure",
+        [FINDING_CRASH] = "crash",
         [FINDING_CHURN] = "churn",
     };
 

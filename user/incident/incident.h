@@ -19,8 +19,8 @@ struct incident {
     struct occurrence cause;
     struct process_state state; /* at the cause */
     struct churn_rate churn;
-    struct stacks stacks;     /* the cause's thread first */
-    struct error stack_flaw;  /* why they are incomplete, or empty */
+    struct stacks stacks;          /* the cause's thread first */
+    struct error stack_flaw;       /* why they are incomplete, or empty */
     const struct history *history; /* borrowed */
     struct debugger_report debugger;
     uint64_t paused;
@@ -29,6 +29,7 @@ struct incident {
     uint64_t losses[LOSS_KINDS]; /* on the node, while this process was watched */
 };
 
-struct incident *incident_new(const struct finding *finding, const struct target *target, const struct history *history);
+struct incident *incident_new(const struct finding *finding, const struct target *target,
+                              const struct history *history);
 void incident_free(struct incident *incident);
 const char *incident_kind_name(enum finding_kind kind);

@@ -67,9 +67,9 @@ static bool read_integer(const struct store *store, const char *sql, int64_t *va
 /* Returns the format, which is zero for a database with nothing in it. */
 static int check_format(const struct store *store, struct error *error)
 {
-    AUTO_STATEMENT sqlite3_stmt *statement = prepare(
-        store, "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
-               " FROM pragma_application_id, pragma_user_version");
+    AUTO_STATEMENT sqlite3_stmt *statement =
+        prepare(store, "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+                       " FROM pragma_application_id, pragma_user_version");
 
     if (sqlite3_step(statement) != SQLITE_ROW)
         return failure(store, error);
@@ -79,10 +79,12 @@ static int check_format(const struct store *store, struct error *error)
     if (!sqlite3_column_int(statement, 2))
         return 0;
     if (sqlite3_column_int(statement, 0) != APPLICATION_ID || format < 1)
-        return error_set(error, EINVAL, "%s is not a faultline store: move it away, or give another --state-dir", store->path);
+        return error_set(error, EINVAL,
+                         "%s is not a faultline store: move it away, or give another --state-dir",
+                         store->path);
     if (format > STORE_FORMAT)
-        return error_set(error, EINVAL, "%s has format %d, and this faultline reads up to %d: upgrade it", store->path,
-                         format, STORE_FORMAT);
+        return error_set(error, EINVAL, "%s has format %d, and this faultline reads up to %d: upgrade it",
+                         store->path, format, STORE_FORMAT);
     return format;
 }
 
@@ -117,7 +119,8 @@ static int create_file(const struct store *store, const char *directory, struct 
     if (!result && (access(store->path, R_OK | W_OK) || access(directory, W_OK)))
         result = -errno;
     if (result)
-        return error_set(error, -result, "cannot write to the state directory %s (%s): give a writable one with --state-dir",
+        return error_set(error, -result,
+                         "cannot write to the state directory %s (%s): give a writable one with --state-dir",
                          directory, strerror(-result));
     return 0;
 }
@@ -137,10 +140,13 @@ static int create_tables(struct store *store, struct error *error)
 
     int format = check_format(store, error);
 
-    snprintf(stamp, sizeof(stamp), "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID, STORE_FORMAT);
+    snprintf(stamp, sizeof(stamp), "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,
+             STORE_FORMAT);
     if (format < 0)
         return format;
-    return (format || (run(store, schema) && run(store, stamp))) && run(store, "COMMIT") ? 0 : failure(store, error);
+    return (format || (run(store, schema) && run(store, stamp))) && run(store, "COMMIT")
+               ? 0
+               : failure(store, error);
 }
 
 static int finish_opening(struct store *made, int result, struct store **store)
@@ -180,10 +186,12 @@ int store_open_for_reading(const char *directory, struct store **store, struct e
     if (access(made->path, R_OK) == 0)
         result = connect_to(made, SQLITE_OPEN_READWRITE, error); /* read-only if it must be */
     else if (errno == EACCES)
-        result = error_set(error, EACCES, "cannot read %s: incidents are for root alone; use sudo", made->path);
+        result =
+            error_set(error, EACCES, "cannot read %s: incidents are for root alone; use sudo", made->path);
     else if (errno != ENOENT || access(directory, F_OK))
-        result = error_set(error, errno, "no store in %s (%s): start `faultline run`, or give its --state-dir", directory,
-                           strerror(errno));
+        result =
+            error_set(error, errno, "no store in %s (%s): start `faultline run`, or give its --state-dir",
+                      directory, strerror(errno));
     if (!result) {
         sqlite3_close(made->database);
         made->database = NULL;
@@ -201,7 +209,8 @@ void store_close(struct store *store)
 static bool insert(const struct store *store, const struct store_row *row)
 {
     AUTO_STATEMENT sqlite3_stmt *statement = prepare(
-        store, "REPLACE INTO incidents VALUES (?, ?, ?, ?, nullif(?, ''), nullif(?, ''), nullif(?, ''), ?, ?)");
+        store,
+        "REPLACE INTO incidents VALUES (?, ?, ?, ?, nullif(?, ''), nullif(?, ''), nullif(?, ''), ?, ?)");
 
     sqlite3_bind_text(statement, 1, row->id, -1, SQLITE_STATIC);
     sqlite3_bind_int64(statement, 2, (int64_t)row->wall_time);
@@ -220,7 +229,8 @@ static int evict(const struct store *store, const char *spared)
 {
     AUTO_STATEMENT sqlite3_stmt *statement = prepare(
         store, "DELETE FROM incidents WHERE id = (SELECT id FROM incidents AS this WHERE id != ? ORDER BY"
-               " EXISTS (SELECT 1 FROM incidents WHERE fingerprint = this.fingerprint AND time_ns < this.time_ns) DESC,"
+               " EXISTS (SELECT 1 FROM incidents WHERE fingerprint = this.fingerprint AND time_ns < "
+               "this.time_ns) DESC,"
                " time_ns LIMIT 1)");
     int evicted = 0;
 
@@ -276,10 +286,11 @@ int store_each(struct store *store, store_visitor *visit, void *context, struct 
 
 int store_find(struct store *store, const char *key, store_visitor *visit, void *context, struct error *error)
 {
-    return query(store,
-                 "SELECT document FROM (SELECT document, time_ns,"
-                 "  ?1 IS NULL OR id = ?1 OR CAST(pid AS TEXT) = ?1 OR pod IS ?1 OR job IS ?1 AS exact,"
-                 "  length(?1) >= 6 AND (instr(id, ?1) = 1 OR instr(container, ?1) IS 1) AS partial FROM incidents)"
-                 " WHERE exact OR partial ORDER BY exact DESC, time_ns DESC LIMIT 1",
-                 key, visit, context, error);
+    return query(
+        store,
+        "SELECT document FROM (SELECT document, time_ns,"
+        "  ?1 IS NULL OR id = ?1 OR CAST(pid AS TEXT) = ?1 OR pod IS ?1 OR job IS ?1 AS exact,"
+        "  length(?1) >= 6 AND (instr(id, ?1) = 1 OR instr(container, ?1) IS 1) AS partial FROM incidents)"
+        " WHERE exact OR partial ORDER BY exact DESC, time_ns DESC LIMIT 1",
+        key, visit, context, error);
 }

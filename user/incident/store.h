@@ -34,4 +34,5 @@ typedef void store_visitor(void *context, const char *document);
 /* Both return how many they visited. This one goes from the oldest to the newest. */
 int store_each(struct store *store, store_visitor *visit, void *context, struct error *error);
 /* The latest with that id, pid, pod, job or container; ids may be cut short. NULL matches any. */
-int store_find(struct store *store, const char *key, store_visitor *visit, void *context, struct error *error);
+int store_find(struct store *store, const char *key, store_visitor *visit, void *context,
+               struct error *error);

@@ -47,7 +47,8 @@ static const struct {
 
 static bool is_plumbing(const struct frame *frame)
 {
-    static const char *const modules[] = {"libc.so", "libc-", "libpthread", "libstdc++", "libgcc_s", "ld-", "["};
+    static const char *const modules[] = {"libc.so",  "libc-", "libpthread", "libstdc++",
+                                          "libgcc_s", "ld-",   "["};
 
     for (size_t i = 0; i < COUNT(modules); i++)
         if (text_starts(frame->module, modules[i]))
@@ -62,7 +63,8 @@ static void find_site(const struct incident *incident, struct verdict *verdict)
     size_t first = 0;
     char text[256];
 
-    snprintf(text, sizeof(text), "%d", incident->kind == FINDING_CRASH ? (int)incident->cause.signal : incident->cause.code);
+    snprintf(text, sizeof(text), "%d",
+             incident->kind == FINDING_CRASH ? (int)incident->cause.signal : incident->cause.code);
     hash = text_hash(hash, text);
     for (; stack && first < stack->count && is_plumbing(&stack->frames[first]); first++)
         continue;
@@ -89,7 +91,8 @@ static void blame_by_code(const struct incident *incident, struct verdict *verdi
     verdict->code = vendor_code(verdict->vendor, incident->cause.code);
     verdict->blame = verdict->code ? verdict->code->blame : BLAME_UNKNOWN;
     verdict->grounds = by_blame[verdict->blame].grounds;
-    verdict->advice = verdict->code && verdict->code->advice ? verdict->code->advice : by_blame[verdict->blame].advice;
+    verdict->advice =
+        verdict->code && verdict->code->advice ? verdict->code->advice : by_blame[verdict->blame].advice;
 }
 
 static void judge_driver_error(const struct incident *incident, const char *subject, struct verdict *verdict)
@@ -99,18 +102,21 @@ static void judge_driver_error(const struct incident *incident, const char *subj
     blame_by_code(incident, verdict);
 
     const struct vendor *vendor = verdict->vendor;
-    const char *meaning = verdict->code ? verdict->code->meaning : "the driver gave a code that is not in the tables";
+    const char *meaning =
+        verdict->code ? verdict->code->meaning : "the driver gave a code that is not in the tables";
 
     if (cause->kind == EVENT_INIT_FAILED) {
-        snprintf(verdict->summary, sizeof(verdict->summary), "%s could not start on the %s: %s (%s %d from %s).", subject,
-                 vendor->device, meaning, vendor->name, cause->code, vendor_api(cause->api)->name);
+        snprintf(verdict->summary, sizeof(verdict->summary),
+                 "%s could not start on the %s: %s (%s %d from %s).", subject, vendor->device, meaning,
+                 vendor->name, cause->code, vendor_api(cause->api)->name);
         return;
     }
-    snprintf(verdict->summary, sizeof(verdict->summary), "%s lost its %s context: %s (%s %d%s).", subject, vendor->device,
-             meaning, vendor->name, cause->code,
+    snprintf(verdict->summary, sizeof(verdict->summary), "%s lost its %s context: %s (%s %d%s).", subject,
+             vendor->device, meaning, vendor->name, cause->code,
              cause->kind == EVENT_ERROR_NAMED ? ", inferred: it looked that code up and then failed" : "");
     if (verdict->blame != BLAME_HARDWARE && !json_member(incident->debugger.device_state, "kernels")) {
-        verdict->unknown = "Which kernel: device errors surface in a later call, so the stack shows who waited.";
+        verdict->unknown =
+            "Which kernel: device errors surface in a later call, so the stack shows who waited.";
         verdict->next = vendor->locate_kernel;
     }
 }
@@ -125,15 +131,15 @@ static void judge_crash(const struct incident *incident, const char *subject, st
 
     signal_name(name, sizeof(name), (int)cause->signal);
     if (was_sent && cause->peer && cause->peer != cause->who.pid) {
-        snprintf(verdict->summary, sizeof(verdict->summary), "%s was ended by %s from %.16s (pid %u).", subject, name,
-                 cause->peer_comm, cause->peer);
+        snprintf(verdict->summary, sizeof(verdict->summary), "%s was ended by %s from %.16s (pid %u).",
+                 subject, name, cause->peer_comm, cause->peer);
         verdict->blame = BLAME_EXTERNAL;
         verdict->grounds = "another process sent the signal";
         verdict->advice = "Find out why that process sent it. The stack shows only where the job was then.";
         return;
     }
-    while (row + 1 < COUNT(crashes) &&
-           (crashes[row].signal != (int)cause->signal || (crashes[row].code && crashes[row].code != cause->code)))
+    while (row + 1 < COUNT(crashes) && (crashes[row].signal != (int)cause->signal ||
+                                        (crashes[row].code && crashes[row].code != cause->code)))
         row++;
 
     bool is_null = cause->signal == SIGSEGV && cause->code == SEGV_MAPERR && cause->address < NULL_PAGE;
@@ -141,7 +147,9 @@ static void judge_crash(const struct incident *incident, const char *subject, st
     if (!was_sent && cause->code != SI_KERNEL)
         snprintf(place, sizeof(place), " at 0x%llx", cause->address);
     snprintf(verdict->summary, sizeof(verdict->summary), "%s %s on the host (%s%s).", subject,
-             is_null ? "used a null pointer" : was_sent && cause->signal != SIGABRT ? "raised a fatal signal" : crashes[row].deed,
+             is_null                                ? "used a null pointer"
+             : was_sent && cause->signal != SIGABRT ? "raised a fatal signal"
+                                                    : crashes[row].deed,
              name, place);
     verdict->blame = crashes[row].blame;
     verdict->grounds = "going by the signal; no device error came before it";
@@ -150,13 +158,15 @@ static void judge_crash(const struct incident *incident, const char *subject, st
 
 static void judge_churn(const struct incident *incident, const char *subject, struct verdict *verdict)
 {
-    snprintf(verdict->summary, sizeof(verdict->summary),
-             "%s makes %.0f allocations and frees a second while its memory stays level, and spends %.1f%% of the "
-             "time in them.",
-             subject, incident->churn.calls_per_second, 100 * incident->churn.time_share);
+    snprintf(
+        verdict->summary, sizeof(verdict->summary),
+        "%s makes %.0f allocations and frees a second while its memory stays level, and spends %.1f%% of the "
+        "time in them.",
+        subject, incident->churn.calls_per_second, 100 * incident->churn.time_share);
     verdict->blame = BLAME_SOFTWARE;
     verdict->grounds = "it gives memory back to the driver only to ask for it again";
-    verdict->advice = "Nothing has failed. Reuse the buffers, or use a caching allocator and do not empty it in the loop.";
+    verdict->advice =
+        "Nothing has failed. Reuse the buffers, or use a caching allocator and do not empty it in the loop.";
 }
 
 void verdict_reach(const struct incident *incident, struct verdict *verdict)

@@ -95,10 +95,11 @@ int kernel_new(const struct kernel_options *options, struct kernel **kernel, str
     result = load(made, &settings);
     if (result) {
         kernel_free(made);
-        return error_set(error, -result,
-                         "the kernel refused the BPF programs (%s): they need Linux 5.15 with uprobes, and no "
-                         "lockdown; FAULTLINE_DEBUG=1 prints its reasons",
-                         strerror(-result));
+        return error_set(
+            error, -result,
+            "the kernel refused the BPF programs (%s): they need Linux 5.15 with uprobes, and no "
+            "lockdown; FAULTLINE_DEBUG=1 prints its reasons",
+            strerror(-result));
     }
     *kernel = made;
     return 0;
@@ -203,7 +204,8 @@ static int read_map(const struct bpf_map *map, void *keys, void *values, __u32 r
         if (result && result != -ENOENT)
             return result;
         for (size_t i = 0; i < count; i++)
-            visit(context, (char *)keys + i * bpf_map__key_size(map), (char *)values + i * bpf_map__value_size(map));
+            visit(context, (char *)keys + i * bpf_map__key_size(map),
+                  (char *)values + i * bpf_map__value_size(map));
         if (result)
             return 0;
     }
@@ -229,13 +231,16 @@ static void drop_if_orphaned(void *context, void *key, void *value)
     struct sweep *sweep = context;
 
     if (((struct range *)value)->time_ns < sweep->began &&
-        !bsearch(&((struct range_key *)key)->ledger, sweep->ledgers, sweep->count, sizeof(uint64_t), compare_ledgers))
+        !bsearch(&((struct range_key *)key)->ledger, sweep->ledgers, sweep->count, sizeof(uint64_t),
+                 compare_ledgers))
         bpf_map_delete_elem(sweep->ranges, key);
 }
 
 void kernel_sweep_ranges(struct kernel *kernel)
 {
-    enum { BATCH = 64 };
+    enum {
+        BATCH = 64
+    };
     AUTO_FREE struct sweep *sweep = calloc(1, sizeof(*sweep));
     AUTO_FREE void *values = calloc(BATCH, sizeof(struct process_state));
     struct range_key keys[BATCH];

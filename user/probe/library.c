@@ -268,7 +268,8 @@ static void note_changes(struct libraries *libraries)
 static void *keep(void *argument)
 {
     struct libraries *libraries = argument;
-    struct pollfd sources[] = {{.fd = libraries->stop, .events = POLLIN}, {.fd = libraries->changes, .events = POLLIN}};
+    struct pollfd sources[] = {{.fd = libraries->stop, .events = POLLIN},
+                               {.fd = libraries->changes, .events = POLLIN}};
 
     while (poll(sources, COUNT(sources), 5000) <= 0 || !sources[0].revents) {
         note_changes(libraries);
@@ -290,7 +291,8 @@ int libraries_new(struct kernel *kernel, enum probe_depth depth, struct librarie
     made->changes = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
     made->stop = eventfd(0, EFD_CLOEXEC);
 
-    int result = made->changes < 0 || made->stop < 0 ? -errno : -pthread_create(&made->keeper, NULL, keep, made);
+    int result =
+        made->changes < 0 || made->stop < 0 ? -errno : -pthread_create(&made->keeper, NULL, keep, made);
 
     if (result) {
         libraries_free(made);

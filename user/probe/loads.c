@@ -111,7 +111,8 @@ int loads_new(const struct loads_handlers *handlers, struct loads **loads, struc
             made->count++;
         } else if (result != -ENODEV) { /* offline */
             loads_free(made);
-            return error_set(error, -result, "cannot watch library loads: perf_event_open: %s", strerror(-result));
+            return error_set(error, -result, "cannot watch library loads: perf_event_open: %s",
+                             strerror(-result));
         }
     }
     *loads = made;

@@ -38,7 +38,9 @@ int preflight_privileges(struct error *error)
                              "missing privilege (%s): run as root, with sudo or in a privileged container",
                              needed[i].name);
     if (stat("/proc/self/ns/user", &status) == 0 && status.st_ino != FIRST_USER_NAMESPACE)
-        return error_set(error, EPERM, "missing privilege: root in a user namespace cannot load BPF; run as the host's root");
+        return error_set(
+            error, EPERM,
+            "missing privilege: root in a user namespace cannot load BPF; run as the host's root");
     return 0;
 }
 
@@ -46,8 +48,9 @@ int preflight_btf(struct error *error)
 {
     if (access("/sys/kernel/btf/vmlinux", R_OK) == 0)
         return 0;
-    return error_set(error, ENOENT,
-                     "no BTF at /sys/kernel/btf/vmlinux: mount /sys, or boot a kernel with CONFIG_DEBUG_INFO_BTF=y");
+    return error_set(
+        error, ENOENT,
+        "no BTF at /sys/kernel/btf/vmlinux: mount /sys, or boot a kernel with CONFIG_DEBUG_INFO_BTF=y");
 }
 
 int preflight_pid_namespace(struct bpf_settings *settings, struct error *error)
@@ -60,8 +63,9 @@ int preflight_pid_namespace(struct bpf_settings *settings, struct error *error)
     snprintf(own, sizeof(own), "\nNSpid:\t%d\n", getpid());
     if (file_read(AT_FDCWD, "/proc/self/status", 1 << 20, &text) || !strstr(text.data, own) ||
         stat("/proc/self/ns/pid", &status))
-        return error_set(error, EINVAL,
-                         "/proc does not belong to this PID namespace: mount a fresh one (unshare --mount-proc)");
+        return error_set(
+            error, EINVAL,
+            "/proc does not belong to this PID namespace: mount a fresh one (unshare --mount-proc)");
     settings->agent_pid = getpid();
     settings->pid_namespace = status.st_ino;
     settings->nested = status.st_ino != FIRST_PID_NAMESPACE;
@@ -94,7 +98,8 @@ static int v1_hierarchy(dev_t device)
     if (!mounts)
         return -ENOENT;
     for (struct mntent *mount; hierarchy < 0 && (mount = getmntent(mounts));)
-        if (strcmp(mount->mnt_type, "cgroup") == 0 && stat(mount->mnt_dir, &status) == 0 && status.st_dev == device)
+        if (strcmp(mount->mnt_type, "cgroup") == 0 && stat(mount->mnt_dir, &status) == 0 &&
+            status.st_dev == device)
             hierarchy = hierarchy_of_mount(mount);
     endmntent(mounts);
     return hierarchy;
@@ -114,7 +119,8 @@ int preflight_cgroup(const char *path, struct bpf_settings *settings, struct err
                                                         : -EINVAL;
 
     if (hierarchy < 0)
-        return error_set(error, EINVAL, "--cgroup %s: not a cgroup; give its directory under /sys/fs/cgroup", path);
+        return error_set(error, EINVAL, "--cgroup %s: not a cgroup; give its directory under /sys/fs/cgroup",
+                         path);
     settings->cgroup_hierarchy = hierarchy;
     settings->cgroup_id = status.st_ino;
     return 0;
@@ -122,7 +128,8 @@ int preflight_cgroup(const char *path, struct bpf_settings *settings, struct err
 
 bool preflight_has_uprobe_multi(void)
 {
-    const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}};
+    const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                           {.code = BPF_JMP | BPF_EXIT}};
     LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_TYPE_UPROBE_MULTI);
     AUTO_FD int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", return_zero, 2, &options);
     const uint64_t zero = 0;

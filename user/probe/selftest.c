@@ -47,7 +47,8 @@ static int to_file_offset(struct dl_phdr_info *object, size_t size, void *argume
     uintptr_t relative = *address - object->dlpi_addr;
 
     *address = 0;
-    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
+    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum;
+         segment++)
         if (segment->p_type == PT_LOAD && relative - segment->p_vaddr < segment->p_filesz)
             *address = relative - segment->p_vaddr + segment->p_offset;
     return 1;
@@ -160,7 +161,8 @@ int selftest_return_probes(struct kernel *kernel, struct uprobes **leftover, str
     if (result)
         return error_set(error, -result, "a trial return probe failed: %s", strerror(-result));
     if (!survived)
-        return error_set(error, EPERM, "on this kernel a return probe kills a process that has a seccomp filter");
+        return error_set(error, EPERM,
+                         "on this kernel a return probe kills a process that has a seccomp filter");
     return 0;
 }
 

@@ -39,7 +39,8 @@ static const char *read_segments(struct image *image)
 
         if (!gelf_getphdr(image->elf, (int)i, &segment))
             return "truncated";
-        if (segment.p_type == PT_LOAD && (segment.p_offset > size || segment.p_filesz > size - segment.p_offset))
+        if (segment.p_type == PT_LOAD &&
+            (segment.p_offset > size || segment.p_filesz > size - segment.p_offset))
             return "truncated";
         if (segment.p_type == PT_LOAD && segment.p_flags & PF_X)
             image->segments[image->segment_count++] = segment;
@@ -49,7 +50,8 @@ static const char *read_segments(struct image *image)
 
 static bool choose_offset(const struct image *image, const GElf_Sym *symbol, uint64_t *offset)
 {
-    for (const GElf_Phdr *segment = image->segments; segment < image->segments + image->segment_count; segment++) {
+    for (const GElf_Phdr *segment = image->segments; segment < image->segments + image->segment_count;
+         segment++) {
         uint64_t inside = symbol->st_value - segment->p_vaddr;
         uint8_t code[ARCH_PROLOGUE_BYTES];
 
@@ -110,14 +112,16 @@ static const char *read_sites(struct sites *sites)
     elf_end(image.elf);
     if (fault || sites->count)
         return fault;
-    return has_symbols ? "it defines no CUDA or AscendCL call" : "truncated, or without a dynamic symbol table";
+    return has_symbols ? "it defines no CUDA or AscendCL call"
+                       : "truncated, or without a dynamic symbol table";
 }
 
 /* Prints the sites and exits 0, or prints what is wrong and exits 1. */
 int sites_helper_main(const char *argument)
 {
     struct sites sites = {0};
-    const char *fault = child_confine(HELPER_MEMORY) ? "its reader could not be confined" : read_sites(&sites);
+    const char *fault =
+        child_confine(HELPER_MEMORY) ? "its reader could not be confined" : read_sites(&sites);
 
     if (fault) {
         file_write(STDOUT_FILENO, fault, strlen(fault));

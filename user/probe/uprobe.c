@@ -42,12 +42,13 @@ int uprobe_multi_link(int program, const struct multi_link *link)
     return fd < 0 ? -errno : fd;
 }
 
-static int attach_perf(struct uprobes *uprobes, const struct bpf_program *program, const struct multi_link *all)
+static int attach_perf(struct uprobes *uprobes, const struct bpf_program *program,
+                       const struct multi_link *all)
 {
     for (size_t i = 0; i < all->count; i++) {
         LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = all->cookies[i], .retprobe = all->at_return);
-        struct bpf_link *link =
-            bpf_program__attach_uprobe_opts(program, all->pid ? all->pid : -1, all->path, all->offsets[i], &options);
+        struct bpf_link *link = bpf_program__attach_uprobe_opts(program, all->pid ? all->pid : -1, all->path,
+                                                                all->offsets[i], &options);
 
         if (!link)
             return -errno;
@@ -87,7 +88,8 @@ static int attach(struct uprobes *uprobes, const struct kernel *kernel, struct m
 int uprobes_new(const struct kernel *kernel, int file, const struct site *sites, size_t count, pid_t pid,
                 struct uprobes **uprobes)
 {
-    struct uprobes *made = count <= MAX_SITES ? calloc(1, sizeof(*made) + 2 * count * sizeof(struct link)) : NULL;
+    struct uprobes *made =
+        count <= MAX_SITES ? calloc(1, sizeof(*made) + 2 * count * sizeof(struct link)) : NULL;
     char path[32];
 
     if (!made)
@@ -95,7 +97,8 @@ int uprobes_new(const struct kernel *kernel, int file, const struct site *sites,
     snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
 
     /* Returns first: an entry that was seen without its return would look like a call that never ends. */
-    int result = attach(made, kernel, (struct multi_link){.path = path, .pid = pid, .at_return = true}, sites, count);
+    int result =
+        attach(made, kernel, (struct multi_link){.path = path, .pid = pid, .at_return = true}, sites, count);
 
     if (!result)
         result = attach(made, kernel, (struct multi_link){.path = path, .pid = pid}, sites, count);

@@ -16,13 +16,16 @@ static const char *const blame_names[] = {
 };
 
 static const char *const debugger_names[] = {
-    [DEBUGGER_CAPTURED] = "captured", [DEBUGGER_SKIPPED] = "skipped", [DEBUGGER_FAILED] = "failed",
+    [DEBUGGER_CAPTURED] = "captured",
+    [DEBUGGER_SKIPPED] = "skipped",
+    [DEBUGGER_FAILED] = "failed",
     [DEBUGGER_TIMEOUT] = "timeout",
 };
 
 static const char *const loss_names[LOSS_KINDS] = {
-    [LOSS_EVENT_RING] = "event_ring",     [LOSS_FAULT_RING] = "fault_ring",   [LOSS_PROCESS_TABLE] = "process_table",
-    [LOSS_RANGE_TABLE] = "range_table",   [LOSS_SCOPE_TABLE] = "scope_table", [LOSS_CALL_STORAGE] = "call_storage",
+    [LOSS_EVENT_RING] = "event_ring",       [LOSS_FAULT_RING] = "fault_ring",
+    [LOSS_PROCESS_TABLE] = "process_table", [LOSS_RANGE_TABLE] = "range_table",
+    [LOSS_SCOPE_TABLE] = "scope_table",     [LOSS_CALL_STORAGE] = "call_storage",
     [LOSS_MAPPING_RING] = "mapping_ring",
 };
 

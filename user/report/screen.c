@@ -46,7 +46,8 @@ static void print_heading(FILE *out, const cJSON *incident, time_t now)
         strftime(when, sizeof(when), "%T", &parts);
     else
         strftime(when, sizeof(when), "%F %T", &parts);
-    fprintf(out, "%s %s at %s UTC (", name_of(json_member(incident, "process")), is_warning ? "was slowed" : "failed", when);
+    fprintf(out, "%s %s at %s UTC (", name_of(json_member(incident, "process")),
+            is_warning ? "was slowed" : "failed", when);
     print_age(out, age);
     fprintf(out, " ago)    incident %s\n", json_text(incident, "id"));
 }
@@ -76,7 +77,8 @@ static void print_where(FILE *out, const cJSON *incident)
         fprintf(out, ", device %.0f", json_number(process, "device"));
     fprintf(out, ", pid %.0f", json_number(process, "pid"));
     if (json_number(process, "pid") != json_number(process, "ns_pid"))
-        fprintf(out, " (%.0f in the %s)", json_number(process, "ns_pid"), json_member(process, "pod") ? "pod" : "container");
+        fprintf(out, " (%.0f in the %s)", json_number(process, "ns_pid"),
+                json_member(process, "pod") ? "pod" : "container");
     if (json_member(incident, "site")) {
         fputs(", ", out);
         print_frame(out, json_member(incident, "site"));
@@ -101,7 +103,8 @@ static void print_timeline(FILE *out, const cJSON *incident)
             fprintf(out, "%7.3fs", seconds);
         else
             fprintf(out, "%+7.3fs", seconds);
-        fprintf(out, " %s%s\n", json_text(note, "text"), json_member(note, "consequence") ? " (consequence)" : "");
+        fprintf(out, " %s%s\n", json_text(note, "text"),
+                json_member(note, "consequence") ? " (consequence)" : "");
     }
 }
 
@@ -126,7 +129,8 @@ static void print_threads(FILE *out, const cJSON *threads, const char *source)
     const cJSON *thread;
 
     cJSON_ArrayForEach (thread, threads) {
-        fprintf(out, "\nTHREAD   %.0f \"%s\"%s\n", json_number(thread, "ns_tid"), json_text(thread, "name"), source);
+        fprintf(out, "\nTHREAD   %.0f \"%s\"%s\n", json_number(thread, "ns_tid"), json_text(thread, "name"),
+                source);
         print_stack(out, "", json_member(thread, "stack"), INT_MAX);
     }
 }
@@ -157,7 +161,8 @@ static void print_unknowns(FILE *out, const cJSON *incident)
         double duration = json_number(item, "duration_ms");
 
         fprintf(out, "UNKNOWN  Calls to %s for %.*f s from %+.3fs: %s.\n", json_text(item, "library"),
-                duration < 10000 ? 3 : 0, duration / 1000, json_number(item, "offset_ms") / 1000, json_text(item, "reason"));
+                duration < 10000 ? 3 : 0, duration / 1000, json_number(item, "offset_ms") / 1000,
+                json_text(item, "reason"));
     }
 }
 
@@ -179,7 +184,8 @@ void screen_explain(FILE *out, const cJSON *incident, time_t now, bool all_threa
     print_debugger(out, debugger);
     print_unknowns(out, incident);
     field(out, "NEXT", json_text(incident, "next"));
-    fprintf(out, "paused %.0f ms, %.0f events lost\n", json_number(incident, "paused_ms"), json_number(incident, "lost_events"));
+    fprintf(out, "paused %.0f ms, %.0f events lost\n", json_number(incident, "paused_ms"),
+            json_number(incident, "lost_events"));
     if (all_threads) {
         print_threads(out, json_member(incident, "threads"), "");
         print_threads(out, json_member(debugger, "threads"), ", as the debugger saw it");

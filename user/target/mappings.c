@@ -32,7 +32,8 @@ int mappings_add(struct mappings *mappings, const struct mapping *mapping)
             continue;
         /* mprotect() reports parts of a mapping again. */
         if (old->inode == mapping->inode && old->start - old->offset == mapping->start - mapping->offset &&
-            old->start <= mapping->start && old->end >= mapping->end && strcmp(old->path, mapping->path) == 0) {
+            old->start <= mapping->start && old->end >= mapping->end &&
+            strcmp(old->path, mapping->path) == 0) {
             old->time = old->time ? old->time : mapping->time;
             return 0;
         }

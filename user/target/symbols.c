@@ -107,7 +107,8 @@ static size_t add_lines(Dwarf_Die *unit, uint64_t address, struct frame *frames,
         if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
             continue;
 
-        const char *linkage = dwarf_formstring(dwarf_attr_integrate(&scopes[i], DW_AT_linkage_name, &attribute));
+        const char *linkage =
+            dwarf_formstring(dwarf_attr_integrate(&scopes[i], DW_AT_linkage_name, &attribute));
 
         set_function(&frames[count - 1], linkage ? linkage : dwarf_diename(&scopes[i]));
         frames[count - 1].inlined = 1;

@@ -88,7 +88,8 @@ int target_open(struct target *target)
     }
     if (!target->identity.workload)
         identity_read(&target->identity, -1, &target->who);
-    if (target->root < 0 && stat("/proc/self/ns/mnt", &ours) == 0 && ours.st_ino == target->who.mount_namespace)
+    if (target->root < 0 && stat("/proc/self/ns/mnt", &ours) == 0 &&
+        ours.st_ino == target->who.mount_namespace)
         target->root = open("/", O_PATH | O_CLOEXEC);
     return -ESRCH;
 }

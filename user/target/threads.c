@@ -30,7 +30,8 @@ int threads_await_stop(struct kernel *kernel, const struct target *target, struc
         struct buffer list = {0};
         int result = kernel_list_threads(kernel, target->who.pid, &list);
 
-        *threads = (struct threads){(struct thread_state *)list.data, list.size / sizeof(struct thread_state)};
+        *threads =
+            (struct threads){(struct thread_state *)list.data, list.size / sizeof(struct thread_state)};
         if (!result && (!threads->count || !target_is_alive(target)))
             result = -ESRCH;
         if (!result && (all_stopped(threads) || clock_now() >= deadline))

@@ -38,7 +38,8 @@ static void hide_probes(struct snapshot *snapshot, uint64_t trampoline)
     }
 }
 
-static int add_thread(int request, struct snapshot *snapshot, const struct target *target, struct stacks *stacks)
+static int add_thread(int request, struct snapshot *snapshot, const struct target *target,
+                      struct stacks *stacks)
 {
     struct stack *stack = &stacks->items[stacks->count++];
 
@@ -99,7 +100,8 @@ static void read_replies(const struct buffer *output, const struct target *targe
 
         size_t size = reply.frames * sizeof(struct frame);
 
-        if (reply.thread >= stacks->count || !reply.frames || reply.frames > MAX_FRAMES || size > output->size - at)
+        if (reply.thread >= stacks->count || !reply.frames || reply.frames > MAX_FRAMES ||
+            size > output->size - at)
             return;
 
         struct stack *stack = &stacks->items[reply.thread];
@@ -121,8 +123,9 @@ int unwind(const struct target *target, const struct snapshot *first, const stru
 {
     AUTO_FD int request = memfd_create("unwind", MFD_CLOEXEC);
     AUTO_BUFFER struct buffer output = {0};
-    struct child_options options = {
-        .helper = UNWINDER_HELPER, .fds = {request, -1, -1, target->proc, target->root}, .fd_count = UNWINDER_FDS};
+    struct child_options options = {.helper = UNWINDER_HELPER,
+                                    .fds = {request, -1, -1, target->proc, target->root},
+                                    .fd_count = UNWINDER_FDS};
 
     *stacks = (struct stacks){0};
 

@@ -121,7 +121,8 @@ static int read_mappings(const struct unwind_request *request, struct mappings *
 {
     AUTO_BUFFER struct buffer rest = {0};
 
-    if (lseek(UNWINDER_REQUEST, (off_t)(sizeof(*request) + request->snapshots * sizeof(struct snapshot)), SEEK_SET) < 0)
+    if (lseek(UNWINDER_REQUEST, (off_t)(sizeof(*request) + request->snapshots * sizeof(struct snapshot)),
+              SEEK_SET) < 0)
         return -errno;
 
     int result = file_read_fd(UNWINDER_REQUEST, SIZE_MAX, 0, &rest);
@@ -145,7 +146,8 @@ static void report_module(Dwfl *dwfl, const struct mapping *mapping, int fd)
     GElf_Phdr segment;
 
     for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++) {
-        if (segment.p_type == PT_LOAD && segment.p_flags & PF_X && mapping->offset >= (segment.p_offset & -page) &&
+        if (segment.p_type == PT_LOAD && segment.p_flags & PF_X &&
+            mapping->offset >= (segment.p_offset & -page) &&
             mapping->offset < segment.p_offset + segment.p_filesz) {
             uint64_t bias = mapping->start - mapping->offset - (segment.p_vaddr - segment.p_offset);
 

@@ -7,7 +7,14 @@
 
 #define UNWINDER_HELPER "__unwind"
 
-enum { UNWINDER_REQUEST, UNWINDER_REPLY, UNWINDER_LOG, UNWINDER_PROC, UNWINDER_ROOT, UNWINDER_FDS };
+enum {
+    UNWINDER_REQUEST,
+    UNWINDER_REPLY,
+    UNWINDER_LOG,
+    UNWINDER_PROC,
+    UNWINDER_ROOT,
+    UNWINDER_FDS
+};
 
 /* Followed by the snapshots, and then by the mappings: each a struct mapping and its path's C string. */
 struct unwind_request {

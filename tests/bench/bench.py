@@ -1,0 +1,128 @@
+"""Prints the figures of docs/performance.md. Exits 1 if one misses its target."""
+
+import shutil
+import signal
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from rig.node import FAULT, GDB, Node, await_probes
+from rig.paths import BUILD, JOB, LIBCUDA, cuda_gdb, real_libcuda
+from rig.process import Process, wait_for
+
+ROUNDS = 7
+SYMBOL = "cuStreamSynchronize"
+
+
+@contextmanager
+def fresh_node():
+    with tempfile.TemporaryDirectory() as directory, closing(Node(Path(directory))) as node:
+        yield node
+
+
+def time_calls(loop):
+    lines = loop.stdout.count("\n")
+    loop.popen.stdin.write(b"\n")
+    return float(loop.expect("\n", lines + 1).stdout.split()[-1])
+
+
+def call_costs(library):
+    """One round of each way, on one process."""
+    with fresh_node() as node:
+        loop = node.start(BUILD / "bench/call-loop", library, SYMBOL).waiting()
+        costs = {"bare": time_calls(loop)}
+        node.start_agent()
+        costs["faultline"] = time_calls(loop)
+        node.stop_agent()
+        script = f"uretprobe:{library}:{SYMBOL} {{ @[retval] = count(); }} interval:ms:50 {{ print(0); }}"
+        bpftrace = node.keep(Process(["bpftrace", "-B", "none", "-p", loop.pid, "-e", script])).expect(
+            "\n0\n"
+        )
+        costs["bpftrace"] = time_calls(loop)
+        bpftrace.popen.send_signal(signal.SIGINT)
+        bpftrace.finish()
+        bpftrace.expect("@[3]: 50000")
+        return costs
+
+
+def fault_to_store():
+    """An upper bound: up to when the agent's line, which follows the commit, has been read."""
+    with fresh_node() as node:
+        node.start_agent("--debugger", node.rogue_debugger("hang"))
+        node.start_probed("init", "workers=16", *FAULT)
+        node.agent.expect("incident")
+        stored = time.time()
+        return 1000 * (stored - datetime.fromisoformat(node.final_incident()["time"]).timestamp())
+
+
+def pause(flags, ranks):
+    with fresh_node() as node:
+        node.start_agent(*flags)
+        jobs = [node.start_probed("init", "workers=16", "wait", *FAULT).waiting() for _ in range(ranks)]
+        for job in jobs:
+            job.proceed()
+        for job in jobs:
+            job.finish()
+        incidents = node.final_incidents()
+        assert all(incident["debugger"]["status"] == "captured" for incident in incidents)
+        return max(incident["paused_ms"] for incident in incidents)
+
+
+def mapping_to_probes():
+    """As the incident states it, for a copy of libcuda 595 that the agent has not seen."""
+    with fresh_node() as node:
+        library = shutil.copy(real_libcuda("13.2"), node.directory)
+        node.start_agent("--library", LIBCUDA)
+        job = node.start(JOB, f"dlopen={library}", "wait", "abort").waiting()
+        await_probes(job.pid, library, SYMBOL)
+        job.proceed().finish()
+        [gap] = node.final_incident()["unwatched"]
+        return gap["duration_ms"]
+
+
+def clean_stop():
+    with fresh_node() as node:
+        for _ in range(8):
+            node.start(BUILD / "bench/call-loop", real_libcuda("13.2"), SYMBOL).waiting()
+        agent = node.start_agent()
+        began = time.monotonic()
+        agent.popen.terminate()
+        wait_for(lambda: agent.popen.poll() == 0)
+        return 1000 * (time.monotonic() - began)
+
+
+def report(name, samples, unit, target=None):
+    median = statistics.median(samples)
+    verdict = "" if target is None else f"  target {target:.3g}: {'met' if median <= target else 'MISSED'}"
+    print(f"{name:<52}{median:9.4g} {unit:<3}({min(samples):.4g} to {max(samples):.4g}){verdict}", flush=True)
+    return target is None or median <= target
+
+
+def rounds(measure, *arguments):
+    return [measure(*arguments) for _ in range(ROUNDS)]
+
+
+def main():
+    print(f"Medians of {ROUNDS} rounds, with the range.")
+    results = []
+    for release, driver, target in [("12.9", 575, None), ("13.2", 595, 1 / 3)]:
+        costs = rounds(call_costs, real_libcuda(release))
+        for way in costs[0]:
+            report(f"{SYMBOL} of libcuda {driver}, {way}", [cost[way] for cost in costs], "ns")
+        ratios = [cost["faultline"] / cost["bpftrace"] for cost in costs]
+        results.append(report("  faultline over bpftrace", ratios, "", target))
+    results.append(report("Fault to stored incident, 17 threads", rounds(fault_to_store), "ms", 1000))
+    results.append(report("Unseen libcuda 595 mapped to probed", rounds(mapping_to_probes), "ms", 100))
+    results.append(report("Clean stop with 8 processes probed", rounds(clean_stop), "ms", 1000))
+    for name, flags in [("gdb", GDB), ("cuda-gdb 13.2", ["--debugger", cuda_gdb("13.2")])]:
+        report(f"Pause with {name}, one process", rounds(pause, flags, 1), "ms")
+        report(f"Longest pause with {name}, 8 at once", rounds(pause, flags, 8), "ms")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

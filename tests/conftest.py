@@ -1,0 +1,31 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from rig.node import Node
+
+
+@pytest.fixture
+def node():
+    if os.geteuid() != 0:
+        pytest.skip("the agent needs root")
+    # Open to all, because jobs and debuggers run as other users.
+    directory = Path(tempfile.mkdtemp(prefix="faultline-test-"))
+    directory.chmod(0o755)
+    node = Node(directory)
+    yield node
+    node.close()
+    if node.agent:
+        print(node.agent.stderr)
+    shutil.rmtree(directory)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"nothing may be skipped in CI: {report.longrepr}"

@@ -1,0 +1,62 @@
+"""NVIDIA's own libcuda, with no device behind it."""
+
+import re
+import subprocess
+
+import pytest
+
+from rig.node import FAILED, functions
+from rig.paths import BUILD, CUDA_RELEASES, line_of, real_libcuda
+
+# Written from the driver API's manual, apart from the agent's table.
+PROBED = re.compile(
+    r"cu(Init|CtxCreate|CtxDestroy|DevicePrimaryCtx(Retain|Release|Reset)|GetError(String|Name)"
+    r"|MemAlloc(Pitch|Host|Managed|Async|FromPoolAsync)?|MemHostAlloc|MemCreate|MemRelease|MemFree(Async|Host)?"
+    r"|(Ctx|Stream|Event)Synchronize|Memcpy(2D|2DUnaligned|3D|3DPeer|Peer|[ADH]to[ADH])?)(_v\d)?(_ptsz|_ptds)?"
+)
+HARMLESS = re.compile(r"endbr64|(cmp|test)[bwlq]? +[^()]*(\(%rip\)[^()]*)?")
+EMULATED = re.compile(r"(push +%r|j[a-z]+ +[0-9a-f]+).*")
+
+
+@pytest.mark.parametrize("release", CUDA_RELEASES)
+def test_failed_cuinit_behind_static_cudart_is_an_init_failure(node, release):
+    library = real_libcuda(release)
+    env = {"LD_LIBRARY_PATH": str(library.parent), "CUDA_VISIBLE_DEVICES": ""}
+
+    assert node.run_under_agent([], [BUILD / f"real/cudart-{release}"], env=env).finish() == FAILED
+    [incident] = node.incidents()
+    assert (incident["kind"], incident["error"]["api"]) == ("init_failure", "cuInit")
+    assert incident["error"]["name"] == "CUDA_ERROR_NO_DEVICE"
+    assert incident["calls"]["cuInit"] >= 1
+    assert "cudaMalloc" in functions(incident["stack"])
+    assert incident["site"]["function"] == "load_weights"
+    assert incident["site"]["line"] == line_of("real/cudart_job.c", "return cudaMalloc")
+
+
+def output_of(*command):
+    return subprocess.check_output(command, text=True)
+
+
+def disassemble(library, start, size):
+    """(file offset, instruction) pairs."""
+    span = [f"--start-address={start}", f"--stop-address={start + size}"]
+    listing = output_of("objdump", "-d", "-F", "--no-show-raw-insn", *span, library)
+    bias = int(re.search(r"File Offset: (0x\w+)\):", listing)[1], 16) - start
+    lines = re.findall(r"^ *([0-9a-f]+):\t([^#<\n]*)", listing, re.MULTILINE)
+    return [(int(address, 16) + bias, text.strip()) for address, text in lines]
+
+
+@pytest.mark.parametrize("release", CUDA_RELEASES)
+def test_every_probe_site_agrees_with_a_disassembler(release):
+    library = real_libcuda(release)
+    sites = set(map(int, output_of(BUILD / "real/print-sites", library).split()))
+    symbols = [line.split() for line in output_of("nm", "-D", "-S", "--defined-only", library).splitlines()]
+    exports = {int(row[0], 16): (row[3], int(row[1], 16)) for row in symbols if PROBED.fullmatch(row[-1])}
+
+    assert len(sites) == len(exports) > 70
+    for start, (name, size) in exports.items():
+        code = disassemble(library, start, size)
+        [index] = [index for index, (offset, _) in enumerate(code) if offset in sites]
+        skipped, site = code[:index], code[index]
+        assert all(HARMLESS.fullmatch(text) for _, text in skipped), (name, skipped)
+        assert EMULATED.fullmatch(site[1]), (name, site)

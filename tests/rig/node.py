@@ -1,0 +1,102 @@
+"""One test's little node: a cgroup, a state directory, and the agent and jobs that run there."""
+
+import contextlib
+import json
+import shutil
+import subprocess
+
+from rig.cgroup import Cgroup, inside
+from rig.container import Container
+from rig.paths import BUILD, FAULTLINE, JOB, LIBCUDA
+from rig.process import PATIENCE, Process, has_breakpoint, wait_for
+
+FAULT = ["launch=fault:700", "sync"]
+FAILED = 3  # the scripted job's status after a failed call
+# Keeps the agent from finding a cuda-gdb that happens to be installed.
+GDB = ["--debugger", "/usr/bin/gdb"]
+
+
+def faultline(*words, **options):
+    command = [FAULTLINE, *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
+
+
+def functions(stack):
+    return [frame.get("function") for frame in stack]
+
+
+def timeline(incident):
+    return [note["text"] for note in incident["timeline"]]
+
+
+class Node:
+    def __init__(self, directory):
+        self.directory = directory
+        self.state = directory / "state"
+        self.cleanups = contextlib.ExitStack()
+        self.cgroup = self.keep(Cgroup())
+        self.agent = None
+
+    def keep(self, thing):
+        self.cleanups.callback(thing.close)
+        return thing
+
+    def start_agent(self, *flags, prefix=(), **options):
+        command = [*prefix, FAULTLINE, "run", "--cgroup", self.cgroup.path, "--state-dir", self.state, *flags]
+        self.agent = self.keep(Process(command, **options)).expect("faultline: ready\n")
+        return self.agent
+
+    def stop_agent(self):
+        self.agent.popen.terminate()
+        assert self.agent.finish() == 0, self.agent.stderr
+
+    def run_under_agent(self, flags, command, prefix=(), **options):
+        words = [*prefix, FAULTLINE, "run", "--state-dir", self.state, *flags, "--", *command]
+        return self.keep(Process(words, **options))
+
+    def start(self, *command, **options):
+        return self.keep(Process(inside([self.cgroup.path], command), **options))
+
+    def start_job(self, *steps, **options):
+        return self.start(JOB, *steps, **options)
+
+    def start_probed(self, *steps, **options):
+        """Starts the job, and lets it begin its steps only once all its probes are in."""
+        job = self.start_job("wait", *steps, **options).waiting()
+        await_probes(job.pid)
+        return job.proceed()
+
+    def container(self):
+        return self.keep(Container(self.directory, self.cgroup))
+
+    def rogue_debugger(self, deed):
+        return shutil.copy(BUILD / "sim/rogue-debugger", self.directory / deed)
+
+    def read(self, *words):
+        result = faultline(*words, "--state-dir", self.state)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def incidents(self):
+        return json.loads(self.read("incidents", "--json"))
+
+    def await_incident(self, condition=lambda incident: True):
+        return wait_for(lambda: next(filter(condition, self.incidents()), None), "an incident")
+
+    def final_incidents(self):
+        """Stops the agent, which first stores all that it has seen."""
+        self.stop_agent()
+        return self.incidents()
+
+    def final_incident(self):
+        incidents = self.final_incidents()
+        assert len(incidents) == 1, [incident["summary"] for incident in incidents]
+        return incidents[0]
+
+    def close(self):
+        self.cleanups.close()
+
+
+def await_probes(pid, library=LIBCUDA, symbol="cuStreamSynchronize_ptsz"):
+    """Return probes go in first, so the breakpoint shows that results are seen."""
+    wait_for(lambda: has_breakpoint(pid, library, symbol), f"probes in pid {pid}")

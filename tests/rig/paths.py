@@ -1,0 +1,30 @@
+"""Where the built programs and the vendors' own are."""
+
+import os
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+BUILD = REPOSITORY / os.environ.get("BUILD", "build")
+FAULTLINE = BUILD / "faultline"
+JOB = BUILD / "sim/job"
+JOB_ASCEND = BUILD / "sim/job-ascend"
+LIBCUDA = BUILD / "sim/libcuda.so.1"
+LIBASCENDCL = BUILD / "sim/libascendcl.so"
+CACHE = Path(os.environ.get("FAULTLINE_CACHE", "/var/cache/faultline-tests"))
+CUDA_RELEASES = ["12.9", "13.2"]
+
+
+def cuda_gdb(release):
+    return CACHE / f"cuda-{release}/bin/cuda-gdb"
+
+
+def real_libcuda(release):
+    """575 comes with 12.9, and 595 with 13.2."""
+    return (CACHE / f"cuda-{release}/cuda-compat/libcuda.so.1").resolve()
+
+
+def line_of(file, text):
+    """The number of the one line of a file under tests/ that holds the text."""
+    lines = (REPOSITORY / "tests" / file).read_text().splitlines()
+    [number] = [number for number, line in enumerate(lines, 1) if text in line]
+    return number

@@ -1,0 +1,113 @@
+"""Processes that a test started, and what /proc says about them."""
+
+import contextlib
+import os
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+PATIENCE = 60
+
+
+def wait_for(condition, what=None, patience=PATIENCE):
+    """Returns the condition's first true result."""
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
+        time.sleep(0.005)
+    return result
+
+
+def status_of(pid, field):
+    with contextlib.suppress(OSError):
+        for line in Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines():
+            if line.startswith(f"{field}:"):
+                return line.split(None, 1)[1]
+    return None
+
+
+def state_of(pid):
+    return (status_of(pid, "State") or "X")[0]
+
+
+def is_gone(pid):
+    return state_of(pid) in "XZ"
+
+
+def tracer_of(pid):
+    return int(status_of(pid, "TracerPid") or 0)
+
+
+def descendants(pid):
+    found = []
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            found += map(int, children.read_text().split())
+    return found + [grandchild for child in found for grandchild in descendants(child)]
+
+
+def has_breakpoint(pid, library, symbol):
+    """Whether the process's code for the function differs from the file's, as it does under a uprobe."""
+    table = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+    [offset] = [int(line.split()[0], 16) for line in table.splitlines() if line.split()[-1] == symbol]
+    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    bases = [int(line.split("-")[0], 16) for line in maps if line.endswith(Path(library).name)]
+    with open(f"/proc/{pid}/mem", "rb", 0) as memory, open(library, "rb") as file:
+        return bool(bases) and os.pread(memory.fileno(), 16, bases[0] + offset) != os.pread(
+            file.fileno(), 16, offset
+        )
+
+
+class Process:
+    """A child whose stdout and stderr are gathered as they come."""
+
+    def __init__(self, command, env=None, **options):
+        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        self.popen = subprocess.Popen(
+            list(map(str, command)), env={**os.environ, **(env or {})}, bufsize=0, **{**streams, **options}
+        )
+        self.pid = self.popen.pid
+        self.stdout = self.stderr = ""
+        self.waits = 0
+        names = [name for name in ("stdout", "stderr") if getattr(self.popen, name)]
+        self.readers = [threading.Thread(target=self.gather, args=[name], daemon=True) for name in names]
+        for reader in self.readers:
+            reader.start()
+
+    def gather(self, name):
+        with getattr(self.popen, name) as stream:
+            while data := stream.read(65536):
+                setattr(self, name, getattr(self, name) + data.decode(errors="replace"))
+
+    def expect(self, text, count=1):
+        def has_said():
+            over = not any(reader.is_alive() for reader in self.readers)
+            said = (self.stdout + self.stderr).count(text) >= count
+            assert said or not over, f"it ended without saying {text!r}:\n{self.stdout}{self.stderr}"
+            return said
+
+        wait_for(has_said, text)
+        return self
+
+    def waiting(self):
+        """Returns once the job stands at its next `wait` step."""
+        return self.expect("waiting\n", self.waits + 1)
+
+    def proceed(self):
+        self.waiting()
+        self.waits += 1
+        self.popen.stdin.write(b"\n")
+        return self
+
+    def finish(self):
+        status = self.popen.wait(PATIENCE)
+        for reader in self.readers:
+            reader.join(1)
+        return status
+
+    def close(self):
+        self.popen.kill()
+        self.popen.wait()
+        if self.popen.stdin:
+            self.popen.stdin.close()

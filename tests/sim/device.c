@@ -1,0 +1,96 @@
+#include "device.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define FIRST_ADDRESS 0x7f0000000000ULL
+#define SLOT_BYTES (1ULL << 32)
+#define SLOTS 255
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t sizes[SLOTS];
+static uint64_t used;
+static _Atomic int sticky;
+static _Atomic int64_t busy_until;
+
+static int64_t setting(const char *name, int64_t fallback)
+{
+    const char *value = getenv(name);
+    return value ? strtoll(value, NULL, 10) : fallback;
+}
+
+static int64_t milliseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+int device_init(void)
+{
+    usleep(1000 * setting("SIM_INIT_MS", 300));
+    return (int)setting("SIM_INIT_RESULT", 0);
+}
+
+int device_error(void)
+{
+    return sticky;
+}
+
+uint64_t device_allocate(uint64_t size)
+{
+    uint64_t address = 0;
+
+    if (setting("SIM_ALLOC_US", 0))
+        usleep(setting("SIM_ALLOC_US", 0));
+    pthread_mutex_lock(&lock);
+    for (size_t slot = 0; slot < SLOTS && !address; slot++) {
+        if (sizes[slot] || used + size > (uint64_t)setting("SIM_MEMORY", 4LL << 30))
+            continue;
+        sizes[slot] = size;
+        used += size;
+        address = FIRST_ADDRESS + slot * SLOT_BYTES;
+    }
+    pthread_mutex_unlock(&lock);
+    return address;
+}
+
+bool device_free(uint64_t address)
+{
+    uint64_t slot = (address - FIRST_ADDRESS) / SLOT_BYTES;
+
+    pthread_mutex_lock(&lock);
+    bool known = slot < SLOTS && sizes[slot];
+    if (known) {
+        used -= sizes[slot];
+        sizes[slot] = 0;
+    }
+    pthread_mutex_unlock(&lock);
+    return known;
+}
+
+void device_launch(const char *kernel)
+{
+    const char *colon = strchr(kernel, ':');
+    long number = colon ? strtol(colon + 1, NULL, 10) : 0;
+
+    if (strncmp(kernel, "fault:", 6) == 0)
+        sticky = (int)number;
+    else if (strncmp(kernel, "busy:", 5) == 0)
+        busy_until = milliseconds() + number;
+}
+
+bool device_is_busy(void)
+{
+    return !sticky && milliseconds() < busy_until;
+}
+
+int device_wait(void)
+{
+    while (device_is_busy())
+        usleep(2000);
+    return sticky;
+}

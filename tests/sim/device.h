@@ -1,0 +1,19 @@
+/* The device behind both stand-in drivers. A kernel's name scripts what it does:
+ *   fault:CODE   kills the context; that code comes back from every later call
+ *   busy:MS      keeps the device busy for that long
+ * SIM_INIT_RESULT is what initialization returns, SIM_INIT_MS how long it takes, SIM_ALLOC_US how long an
+ * allocation takes, and SIM_MEMORY how many bytes there are. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+int device_init(void);
+/* The sticky error, or zero. */
+int device_error(void);
+/* Zero if the memory is used up. */
+uint64_t device_allocate(uint64_t size);
+bool device_free(uint64_t address);
+void device_launch(const char *kernel);
+bool device_is_busy(void);
+int device_wait(void);

@@ -1,0 +1,170 @@
+/* The steps that need no driver: waiting, talking, signals and crashes. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "job.h"
+
+static sigjmp_buf recovery;
+
+static void say(const char *text)
+{
+    puts(text);
+}
+
+static void say_pid(const char *unused)
+{
+    printf("pid %d\n", getpid());
+}
+
+/* Says "waiting", and goes on at the next line of input. */
+static void wait_for_input(const char *unused)
+{
+    puts("waiting");
+    for (char character = 0; character != '\n' && read(STDIN_FILENO, &character, 1) == 1;)
+        continue;
+}
+
+static void rest(const char *duration)
+{
+    usleep(1000 * number(duration));
+}
+
+static void *idle_worker(void *unused)
+{
+    while (pause())
+        continue;
+    return NULL;
+}
+
+static void start_workers(const char *count)
+{
+    pthread_t thread;
+
+    for (long i = 0; i < number(count); i++)
+        if (pthread_create(&thread, NULL, idle_worker, NULL) == 0)
+            pthread_setname_np(thread, "worker");
+}
+
+static void set_name(const char *name)
+{
+    prctl(PR_SET_NAME, name);
+}
+
+static void map_as_code(const char *path)
+{
+    if (mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, open(path, O_RDONLY), 0) == MAP_FAILED)
+        exit(64);
+}
+
+static void load_library(const char *path)
+{
+    if (dlopen(path, RTLD_NOW))
+        return;
+    fprintf(stderr, "%s\n", dlerror());
+    exit(64);
+}
+
+static void leave(const char *status)
+{
+    exit((int)number(status));
+}
+
+static void give_up(const char *unused)
+{
+    abort();
+}
+
+static void write_to(const char *address)
+{
+    *(volatile int *)number(address) = 1;
+}
+
+static void recover(int signal)
+{
+    siglongjmp(recovery, 1);
+}
+
+static void survive_bad_write(const char *address)
+{
+    signal(SIGSEGV, recover);
+    if (!sigsetjmp(recovery, 1))
+        write_to(address);
+    signal(SIGSEGV, SIG_DFL);
+}
+
+static void raise_again(int number)
+{
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void abort_on(int number)
+{
+    abort();
+}
+
+static void exit_on(int number)
+{
+    _exit(FAILED_STATUS);
+}
+
+static void handle_segv(const char *how)
+{
+    signal(SIGSEGV, strcmp(how, "raise") == 0 ? raise_again : strcmp(how, "abort") == 0 ? abort_on : exit_on);
+}
+
+static void exit_on_signal(const char *signal_number)
+{
+    signal((int)number(signal_number), exit_on);
+}
+
+#define ALLOW(call) BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_##call, 0, 1), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)
+
+/* From here on, any system call that the job does not make itself kills it. */
+static void confine(const char *unused)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        ALLOW(read),
+        ALLOW(write),
+        ALLOW(exit_group),
+        BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+    };
+
+    puts("confined");
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){sizeof(code) / sizeof(*code), code}))
+        exit(64);
+}
+
+const struct step host_steps[] = {
+    {"say", say},
+    {"pid", say_pid},
+    {"wait", wait_for_input},
+    {"sleep", rest},
+    {"workers", start_workers},
+    {"name", set_name},
+    {"map", map_as_code},
+    {"dlopen", load_library},
+    {"exit", leave},
+    {"abort", give_up},
+    {"segv", write_to},
+    {"handled-segv", survive_bad_write},
+    {"on-segv", handle_segv},
+    {"exit-on", exit_on_signal},
+    {"seccomp", confine},
+    {0},
+};

@@ -1,0 +1,97 @@
+/* A stand-in for libcuda.so.1. */
+#include "libcuda.h"
+
+#include <string.h>
+
+#include "device.h"
+
+enum {
+    INVALID_VALUE = 1,
+    OUT_OF_MEMORY = 2,
+    NOT_READY = 600
+};
+
+int cuInit(unsigned flags)
+{
+    return device_init();
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int device)
+{
+    *context = context;
+    return device_error();
+}
+
+int cuGetErrorString(int error, const char **text)
+{
+    *text = error == 700 ? "an illegal memory access was encountered" : "the call failed";
+    return 0;
+}
+
+int cuMemAlloc_v2(uint64_t *address, size_t size)
+{
+    if (device_error())
+        return device_error();
+    *address = device_allocate(size);
+    return *address ? 0 : OUT_OF_MEMORY;
+}
+
+int cuMemFree_v2(uint64_t address)
+{
+    if (device_error())
+        return device_error();
+    return device_free(address) ? 0 : INVALID_VALUE;
+}
+
+int cuMemFreeHost(void *address)
+{
+    return device_wait();
+}
+
+int cuMemcpyDtoH_v2(void *host, uint64_t device, size_t size)
+{
+    memset(host, 0, size);
+    return device_wait();
+}
+
+int cuModuleGetFunction(void **function, void *module, const char *name)
+{
+    *function = (void *)name;
+    return 0;
+}
+
+int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                   unsigned block_y, unsigned block_z, unsigned shared, void *stream, void **parameters,
+                   void **extra)
+{
+    int earlier = device_error();
+
+    if (!earlier)
+        device_launch(function);
+    return earlier;
+}
+
+int cuStreamQuery(void *stream)
+{
+    return device_is_busy() ? NOT_READY : device_error();
+}
+
+int cuEventQuery(void *event)
+{
+    return device_is_busy() ? NOT_READY : device_error();
+}
+
+int cuStreamSynchronize(void *stream)
+{
+    return device_wait();
+}
+
+int cuStreamSynchronize_ptsz(void *stream)
+{
+    return device_wait();
+}
+
+int cuCtxSynchronize(void)
+{
+    return device_wait();
+}
