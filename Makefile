@@ -78,8 +78,8 @@ lint: ## clang-format, clang-tidy, ruff and shellcheck
 	@tests/setup.sh build lint
 	@$(MAKE) -s $(JOBS) all
 	clang-format --dry-run --Werror $(C_FILES)
-	printf '%s\n' $(filter user/%.c tests/%.c,$(C_FILES)) | xargs -P $$(nproc) -n 4 sh -c \
-		'clang-tidy --quiet "$$@" -- $(subst ',\,$(filter-out -DFAULTLINE_VERSION%,$(SOURCE_FLAGS))) -DFAULTLINE_VERSION=\"\"' -
+	echo $(filter user/%.c tests/%.c,$(C_FILES)) | tr ' ' '\n' | \
+		xargs -P $$(nproc) -I FILE clang-tidy --quiet FILE -- $(SOURCE_FLAGS)
 	clang-tidy --quiet $(BPF_SOURCES) -- $(BPF_FLAGS)
 	$(RUFF) check tests
 	$(RUFF) format --check tests

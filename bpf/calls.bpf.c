@@ -204,7 +204,8 @@ static void error_named(struct pt_regs *regs, struct process_state *state, union
     __s32 code = (__s32)PT_REGS_PARM1(regs);
 
     /* The first since the device last worked is the one of interest, and at most one a second. */
-    if (state->faulted || state->suspect_ns > state->progress_ns || classify(spec, code) != CODE_FATAL)
+    if (state->faulted || (state->suspect_ns && state->suspect_progress == state->progress) ||
+        classify(spec, code) != CODE_FATAL)
         return;
 
     __u64 now = bpf_ktime_get_ns();
@@ -212,6 +213,7 @@ static void error_named(struct pt_regs *regs, struct process_state *state, union
     if (now - state->suspect_ns < SECOND_NS)
         return;
     state->suspect_ns = now;
+    state->suspect_progress = state->progress;
     report_call(regs, EVENT_ERROR_NAMED, spec.cookie, code);
 }
 
@@ -249,9 +251,6 @@ int on_call(struct pt_regs *regs)
         return count_loss(LOSS_CALL_STORAGE);
     call->cookie = spec.cookie;
     call->since_ns = bpf_ktime_get_ns();
-    if (spec.kind >= CALL_SYNC)
-        return 0;
-
     call->args[0] = PT_REGS_PARM1(regs);
     call->args[1] = PT_REGS_PARM2(regs);
     call->args[2] = PT_REGS_PARM3(regs);
@@ -275,8 +274,6 @@ static void call_ended(struct process_state *state, struct call *call, union cal
         free_end(state, call, code, now);
     else if (code)
         return;
-    else if (spec.kind >= CALL_SYNC)
-        state->progress_ns = now;
     else if (spec.kind == CALL_ALLOC)
         alloc_end(state, call, spec, now);
     else if (spec.kind <= CALL_CONTEXT_OPEN)
@@ -294,12 +291,17 @@ int on_return(struct pt_regs *regs)
     if (!state)
         return 0;
 
-    /* One file reached through two overlay mounts has two links; only the first return finds the call. */
-    struct call *call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), NULL, 0);
+    if (spec.kind >= CALL_SYNC) {
+        count_call(state, spec);
+        state->progress += !code;
 
-    if (call && call->since_ns && call->cookie == spec.cookie) {
-        call->caller = PT_REGS_IP(regs);
-        call_ended(state, call, spec, code);
+    } else {
+        /* A file seen through two overlay mounts has two links; only the first return finds the call. */
+        struct call *call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), NULL, 0);
+        if (call && call->since_ns && call->cookie == spec.cookie) {
+            call->caller = PT_REGS_IP(regs);
+            call_ended(state, call, spec, code);
+        }
     }
     if (code)
         call_failed(regs, state, spec, code);

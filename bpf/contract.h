@@ -37,7 +37,7 @@ enum call_kind {
     CALL_ERROR_STRING,
     CALL_ALLOC,
     CALL_FREE,
-    CALL_SYNC,
+    CALL_SYNC, /* this and the next need no entry probe: only their results matter */
     CALL_COPY,
 };
 
@@ -100,10 +100,11 @@ struct memory_counters {
 struct process_state {
     __u64 ledger;       /* unique to one program run by one process */
     __u64 first_use_ns; /* when an init or context call first succeeded */
-    __u64 progress_ns;  /* when a synchronize or copy last succeeded */
+    __u64 progress;     /* how many synchronizes and copies have succeeded */
     __u64 faulted;
     __u64 crashed;
     __u64 suspect_ns; /* when a fatal code's name was last asked for */
+    __u64 suspect_progress;
     __u64 tracer_ns;
     __u64 freed_count;
     __u32 forked_from; /* the nearest ancestor whose mappings user space knows */
@@ -113,6 +114,7 @@ struct process_state {
     __u32 device; /* ordinal + 1 */
     __u32 tracer;
     __u32 signalled_tid;
+
     struct memory_counters memory;
     __u64 calls[MAX_APIS];
     struct range freed[FREED_RANGES];

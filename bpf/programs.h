@@ -53,7 +53,9 @@ extern const volatile struct bpf_settings settings;
 __hidden __u32 visible_tid(struct task_struct *task);
 __hidden __u32 visible_pid(struct task_struct *task);
 __hidden __u32 innermost_tid(struct task_struct *task);
-__hidden __u32 current_pid(void);
+/* Inline, because every probed call needs it. */
+#define current_pid()                                                                                        \
+    (settings.nested ? visible_pid((void *)bpf_get_current_task()) : (__u32)bpf_get_current_task_btf()->tgid)
 __hidden bool in_scope(struct task_struct *task);
 __hidden bool belongs_to_agent(struct task_struct *task);
 __hidden int describe(struct who *who, struct task_struct *task);

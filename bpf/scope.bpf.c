@@ -47,13 +47,6 @@ __hidden __u32 innermost_tid(struct task_struct *task)
     return BPF_CORE_READ(upid, nr);
 }
 
-__hidden __u32 current_pid(void)
-{
-    if (!settings.nested)
-        return bpf_get_current_pid_tgid() >> 32;
-    return visible_pid((void *)bpf_get_current_task());
-}
-
 /* The task's cgroup in the hierarchy of the watched one. The list serves cgroup v1 and v2 alike. */
 static __noinline struct cgroup *cgroup_of(struct task_struct *task)
 {

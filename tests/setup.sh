@@ -56,6 +56,11 @@ for group; do
         debian binutils
         cuda 12.9
         cuda 13.2
+        for version in 3.9 3.10 3.11 3.12 3.13 3.14; do
+            conda_environment "python-$version" "python=$version"
+        done
+        conda_environment py-spy py-spy
+        conda_environment torch python=3.12 'pytorch=*=cpu_generic*' numpy
         ;;
     bench) debian bpftrace ;;
     *)

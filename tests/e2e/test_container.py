@@ -120,7 +120,7 @@ def link_out(path):
 
 @pytest.mark.parametrize("make", [truncated, not_elf, os.mkfifo, link_out])
 def test_bad_file_named_libcuda_does_no_harm(node, make):
-    """The job maps a file of that name as code; a FIFO or a link then takes its place, and the job crashes."""
+    """The job maps such a file as code. A FIFO or a link then takes its place, and the job crashes."""
     node.start_agent(*GDB)
     container = node.container()
     container.add_program(JOB, "/app/job")

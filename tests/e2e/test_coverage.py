@@ -128,7 +128,8 @@ def test_probes_none_touches_no_code_and_still_sees_a_crash(node):
 
 
 def test_agent_works_from_a_nested_pid_namespace_and_ignores_the_outside(node):
-    script = f"echo waiting; read line; unshare --pid --fork setsid {JOB} init segv=8; {JOB} pid init {' '.join(FAULT)}"
+    deeper = f"unshare --pid --fork setsid {JOB} init segv=8"
+    script = f"echo waiting; read line; {deeper}; {JOB} pid init {' '.join(FAULT)}"
     nested = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
     agent = node.run_under_agent([*GDB, "--library", LIBCUDA], ["sh", "-c", script], prefix=nested).waiting()
 

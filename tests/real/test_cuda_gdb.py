@@ -35,19 +35,19 @@ def test_cuda_gdb_captures_the_host_side_and_the_status_is_unchanged(node, relea
 
 
 @pytest.mark.parametrize("release", CUDA_RELEASES)
-def test_device_attach_without_a_device_keeps_the_host_side_and_ends_the_hold(node, release):
+def test_device_attach_without_a_device_keeps_the_host_side_and_the_status(node, release):
     node.start_agent("--debugger", cuda_gdb(release), "--escalate", "fatal,device")
 
-    print(run_faulting_container(node, WITH_REAL_DRIVER))
+    assert run_faulting_container(node, WITH_REAL_DRIVER)[0] == FAILED
     debugger = node.final_incident()["debugger"]
     assert debugger["status"] == "captured"
     assert "the device attach failed" in debugger["reason"]
     assert "device_state" not in debugger
-    print(debugger["reason"])
 
 
 def test_cuda_gdb_on_the_path_is_preferred_to_gdb(node):
     node.start_agent(env={"PATH": f"/usr/bin:{cuda_gdb('13.2').parent}"})
 
     assert node.start_probed("init", *FAULT).finish() == FAILED
-    assert node.final_incident()["debugger"]["version"] == "cuda-gdb 13.2"
+    debugger = node.final_incident()["debugger"]
+    assert (debugger["status"], debugger["version"]) == ("captured", "cuda-gdb 13.2")

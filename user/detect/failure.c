@@ -38,13 +38,13 @@ static bool is_recent(const struct observation *earlier, const struct observatio
 static bool died_of_named_error(const struct failure_detector *detector, const struct observation *end)
 {
     return is_recent(detector->named_error, end) &&
-           end->state.progress_ns < detector->named_error->event.time_ns;
+           end->state.progress == detector->named_error->state.progress;
 }
 
 static bool died_of_failed_init(const struct failure_detector *detector, const struct observation *end)
 {
     return is_recent(detector->failed_init, end) && end->state.failed_init &&
-           end->state.progress_ns < detector->failed_init->event.time_ns;
+           end->state.progress == detector->failed_init->state.progress;
 }
 
 /* Whether the fatal signal is only the handled one's echo. */

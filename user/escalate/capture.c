@@ -29,9 +29,6 @@ static int prepare(const struct capture *capture, struct error *error)
 {
     static const char *const settings[] = {"debuginfod enabled off", "print frame-arguments none",
                                            "confirm off"};
-    const struct target *target = capture->target;
-    char path[PATH_MAX];
-    char quoted[2 * PATH_MAX];
     int result = 0;
 
     for (size_t i = 0; i < COUNT(settings) && !result; i++)
@@ -40,14 +37,20 @@ static int prepare(const struct capture *capture, struct error *error)
     if (!result)
         result = mi_command(capture->mi, NULL, error,
                             "-interpreter-exec console \"handle SIGSTOP nostop noprint nopass\"");
-    if (result)
-        return result;
+    return result;
+}
+
+static int show_executable(const struct capture *capture, struct error *error)
+{
+    const struct target *target = capture->target;
+    char path[PATH_MAX];
+    char quoted[2 * PATH_MAX];
 
     /* gdb follows /proc/PID/exe to a path, which in our own root would name another file or none. */
     snprintf(path, sizeof(path), "%s%s", capture->from_image ? "" : LAUNCH_TARGET_ROOT,
              target->identity.executable);
-    result = mi_command(capture->mi, NULL, error, "-file-exec-and-symbols %s",
-                        mi_quote(quoted, sizeof(quoted), path));
+    int result = mi_command(capture->mi, NULL, error, "-file-exec-and-symbols %s",
+                            mi_quote(quoted, sizeof(quoted), path));
     if (result == -EINVAL)
         result =
             mi_command(capture->mi, NULL, error, "-file-exec-and-symbols /proc/%u/exe", target->who.ns_pid);
@@ -172,13 +175,15 @@ int capture_host(const struct capture *capture, struct stacks *threads, struct e
     struct mi *mi = capture->mi;
     int result;
 
-    /* cuda-gdb starts its device attach if it finds libcuda as it attaches, so the libraries come after. */
+    /* The files come after the attach. With libcuda in sight cuda-gdb would start its device attach, and
+     * with the executable alone, 13.2 would wait for ever. */
     if ((result = try_setting(mi, "may-call-functions off", error)) ||
         (result = mi_command(mi, NULL, error, "-gdb-set sysroot /dev/null")) ||
         (result = prepare(capture, error)) ||
         (result = mi_command(mi, NULL, error, "-target-attach %u", capture->target->who.ns_pid)))
         return result;
-    result = show_libraries(capture, error);
+    if (!(result = show_executable(capture, error)))
+        result = show_libraries(capture, error);
     return detach(mi, result ? result : read_threads(capture, threads, error));
 }
 
@@ -199,6 +204,7 @@ int capture_device(const struct capture *capture, cJSON **state, struct error *e
     int result;
 
     if ((result = show_libraries(capture, error)) || (result = prepare(capture, error)) ||
+        (result = show_executable(capture, error)) ||
         (result = mi_command(capture->mi, NULL, error, "-target-attach %u", capture->target->who.ns_pid)))
         return result;
 

@@ -104,7 +104,7 @@ static void note_stream(struct mi *mi, const char *line)
 }
 
 /* Reads up to this command's result record, and leaves the line after its "^". */
-static int read_result(struct mi *mi, char **line)
+static int read_result(struct mi *mi, bool is_attach, char **line)
 {
     for (;;) {
         char *rest;
@@ -116,6 +116,9 @@ static int read_result(struct mi *mi, char **line)
             *line = rest + 1;
             return 0;
         }
+        /* cuda-gdb 13 gives a successful attach no result record. */
+        if (is_attach && text_starts(*line, "*stopped"))
+            return 0;
         note_stream(mi, *line);
     }
 }
@@ -156,7 +159,7 @@ int mi_command(struct mi *mi, cJSON **result, struct error *error, const char *f
     int status = command ? send_line(mi, command) : -ENOMEM;
 
     if (!status)
-        status = read_result(mi, &line);
+        status = read_result(mi, text_starts(command, "-target-attach"), &line);
     /* The launcher kills the debugger at the same deadline. */
     if (status == -ETIMEDOUT || (status && clock_now() >= mi->deadline))
         return error_set(error, ETIMEDOUT, "no answer to %.*s within --max-pause", (int)strcspn(format, " "),

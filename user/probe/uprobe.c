@@ -65,7 +65,8 @@ static int attach(struct uprobes *uprobes, const struct kernel *kernel, struct m
     uint64_t cookies[MAX_SITES];
 
     for (size_t i = 0; i < count; i++) {
-        if (link.at_return && sites[i].spec.flags & CALL_ENTRY_ONLY)
+        bool is_entry_only = sites[i].spec.flags & CALL_ENTRY_ONLY;
+        if (link.at_return ? is_entry_only : !is_entry_only && sites[i].spec.kind >= CALL_SYNC)
             continue;
         offsets[link.count] = sites[i].offset;
         cookies[link.count++] = sites[i].spec.cookie;
