@@ -11,7 +11,7 @@ RUFF ?= $(FAULTLINE_CACHE)/lint/bin/ruff
 JOBS := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 comma := ,
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=BUILD$(comma)CI$(comma)FAULTLINE_CACHE)
-PACKAGES := libbpf libelf libdw libcjson sqlite3 libevent_core libseccomp
+PACKAGES := libbpf libelf libdw libcjson sqlite3 libevent_core libseccomp zlib
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wmissing-prototypes -Wformat=2 -Wno-unused-parameter \
 	-Wno-format-truncation -Wno-unknown-warning-option

@@ -2,6 +2,7 @@
 #include "programs.h"
 
 #define MAX_FAILED_INITS 4
+#define NOISY_LAUNCHES 1024
 
 /* The probed call that a thread is inside. */
 struct call {
@@ -141,6 +142,7 @@ static void free_end(struct process_state *state, struct call *call, __s32 code,
     *slot = call->freeing;
     slot->time_ns = now;
     slot->caller = call->caller;
+    python_top_frame(&slot->python);
     __sync_fetch_and_add(&state->memory.freed_bytes, call->freeing.size);
 }
 
@@ -168,6 +170,7 @@ static void alloc_end(struct process_state *state, struct call *call, union call
         range.size = read_result(call->args[1], narrow) * (call->args[3] & mask);
     __sync_fetch_and_add(&state->memory.allocs, 1);
     __sync_fetch_and_add(&state->memory.allocated_bytes, range.size);
+    python_top_frame(&range.python);
     if (range.address)
         range_add(state, &range);
 }
@@ -217,6 +220,24 @@ static void error_named(struct pt_regs *regs, struct process_state *state, union
     report_call(regs, EVENT_ERROR_NAMED, spec.cookie, code);
 }
 
+static __noinline int report_plainly(__u32 kind, __s32 code)
+{
+    struct occurrence event;
+
+    event_begin(&event, kind, (void *)bpf_get_current_task());
+    event.code = code;
+    return event_send(&event);
+}
+
+static void query_ended(struct process_state *state, struct call *call, union call_spec spec, __s32 code)
+{
+    bool is_busy = code && classify(spec, code) == CODE_STATUS;
+
+    if (!code && spec.flags & (CALL_BUSY_IF_0 | CALL_BUSY_IF_1))
+        is_busy = read_result(call->args[1], true) == (spec.flags & CALL_BUSY_IF_1 ? 1 : 0);
+    state->busy_answers += is_busy;
+}
+
 static void count_call(struct process_state *state, union call_spec spec)
 {
     __u64 api = spec.api;
@@ -237,6 +258,9 @@ int on_call(struct pt_regs *regs)
         state = announce(pid);
     if (!state)
         return 0;
+    if (spec.kind == CALL_LAUNCH) {
+        return state->launches++ % NOISY_LAUNCHES ? 0 : report_plainly(EVENT_NOISY, CALL_LAUNCH);
+    }
     if (spec.flags & CALL_ENTRY_ONLY) {
         count_call(state, spec);
         if (spec.kind == CALL_ERROR_STRING)
@@ -265,7 +289,10 @@ static void call_ended(struct process_state *state, struct call *call, union cal
 {
     __u64 now = bpf_ktime_get_ns();
 
-    count_call(state, spec);
+    if (spec.kind == CALL_QUERY)
+        query_ended(state, call, spec, code);
+    else
+        count_call(state, spec);
     if (spec.kind == CALL_ALLOC || spec.kind == CALL_FREE)
         __sync_fetch_and_add(&state->memory.driver_ns, now - call->since_ns);
     call->since_ns = 0;
@@ -278,6 +305,8 @@ static void call_ended(struct process_state *state, struct call *call, union cal
         alloc_end(state, call, spec, now);
     else if (spec.kind <= CALL_CONTEXT_OPEN)
         init_succeeded(state, call, spec, now);
+    else if (spec.kind == CALL_SUSPEND || spec.kind == CALL_RESUME)
+        report_plainly(spec.kind == CALL_SUSPEND ? EVENT_SUSPENDS : EVENT_RESUMES, (__s32)call->args[0]);
 }
 
 SEC("uretprobe")
@@ -291,7 +320,7 @@ int on_return(struct pt_regs *regs)
     if (!state)
         return 0;
 
-    if (spec.kind >= CALL_SYNC) {
+    if (spec.kind == CALL_SYNC || spec.kind == CALL_COPY) {
         count_call(state, spec);
         state->progress += !code;
 

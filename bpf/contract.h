@@ -14,6 +14,12 @@
 #define STACK_PAGE 4096
 #define STACK_PAGES 12
 #define NO_ARG 0xff
+#define STDERR_TAIL 4096
+#define PYTHON_FRAMES 40
+#define PYTHON_MEMORY 32768
+#define PYTHON_REGION 8192
+#define PYTHON_CODE_BYTES 160
+#define PATH_PARTS 8
 
 enum scope_kind {
     SCOPE_NODE,
@@ -34,11 +40,15 @@ enum call_kind {
     CALL_INIT,
     CALL_CONTEXT_OPEN,
     CALL_CONTEXT_CLOSE,
-    CALL_ERROR_STRING,
+    CALL_SUSPEND, /* a checkpoint tool blocks another process's calls */
+    CALL_RESUME,
+    CALL_ERROR_STRING, /* up to here, probed for a whole file; from here on, for one process */
     CALL_ALLOC,
     CALL_FREE,
     CALL_SYNC, /* this and the next need no entry probe: only their results matter */
     CALL_COPY,
+    CALL_QUERY, /* this and the next are probed only in a process that has gone silent */
+    CALL_LAUNCH,
 };
 
 enum call_flag {
@@ -47,6 +57,8 @@ enum call_flag {
     CALL_PITCHED = 1 << 2,    /* the size is *argument 1 times argument 3 */
     CALL_NARROW = 1 << 3,     /* sizes and device addresses have 32 bits */
     CALL_ENTRY_ONLY = 1 << 4, /* no return probe follows */
+    CALL_BUSY_IF_0 = 1 << 5,  /* a query that answers through argument 1 */
+    CALL_BUSY_IF_1 = 1 << 6,
 };
 
 /* What a probed function means. It travels as the probe's cookie, so a hit needs no table. */
@@ -73,6 +85,65 @@ struct code_key {
     __s32 code;
 };
 
+/* Where a CPython keeps what a stack walk needs. All but the first three are offsets in its structs. */
+struct python_layout {
+    __u64 runtime;
+    __u64 code_type;
+    __u32 minor;
+    __u32 first_interpreter, next_interpreter, first_thread;
+    __u32 next_thread, thread_id, frame, cframe; /* the last is for 3.11 and 3.12 */
+    __u32 caller, code, instruction, owner;
+    __u32 file, name, lines, first_line, bytecode;
+    __u32 ascii_text, compact_text;
+};
+
+/* These have not moved from 3.9 to 3.14. */
+enum {
+    PY_TYPE = 8,
+    PY_LENGTH = 16,
+    PY_TEXT_STATE = 32,
+    PY_BYTES = 32
+};
+enum {
+    PY_TEXT_KIND_SHIFT = 2,
+    PY_TEXT_COMPACT = 1 << 5,
+    PY_TEXT_ASCII = 1 << 6,
+    PY_FIRST_C_OWNER = 3
+};
+
+struct python_frame {
+    __u64 code;
+    __u64 instruction;
+};
+
+/* A thread's frames, with copies of the objects that they point to, for when the process is gone. */
+struct python_trace {
+    struct python_layout layout; /* runtime is zero if there is no trace */
+    __u32 count;
+    __u32 used;
+    struct python_frame frames[PYTHON_FRAMES];
+    __u8 memory[PYTHON_MEMORY + PYTHON_REGION + 16]; /* each region is its address, its size and its bytes */
+};
+
+/* The last that a process wrote to descriptor 2, as a ring. The second half is room for the verifier. */
+struct stderr_tail {
+    __u64 written;
+    __u64 writes; /* to any descriptor */
+    __u64 counted_since_ns;
+    char text[2 * STDERR_TAIL];
+};
+
+/* The file behind a faulting address. */
+struct mapped_file {
+    __u64 offset;
+    __u64 size;
+    __u64 capacity_pages; /* of a tmpfs */
+    __u32 parts;
+    __u32 parts_in_mount;
+    char file_system[16];
+    char names[PATH_PARTS][48]; /* the last component first */
+};
+
 struct range_key {
     __u64 ledger; /* process_state.ledger */
     __u64 address;
@@ -82,9 +153,10 @@ struct range_key {
 struct range {
     __u64 address;
     __u64 size;
-    __u64 time_ns; /* of the allocation while live, of the free afterwards */
-    __u64 caller;  /* return address of that call */
-    __u64 flags;   /* enum call_flag */
+    __u64 time_ns;              /* of the allocation while live, of the free afterwards */
+    __u64 caller;               /* return address of that call */
+    __u64 flags;                /* enum call_flag */
+    struct python_frame python; /* that made that call */
 };
 
 struct memory_counters {
@@ -105,6 +177,9 @@ struct process_state {
     __u64 crashed;
     __u64 suspect_ns; /* when a fatal code's name was last asked for */
     __u64 suspect_progress;
+    __u64 launches;     /* while they were probed */
+    __u64 busy_answers; /* from queries, likewise */
+    __u64 signalled_ns;
     __u64 tracer_ns;
     __u64 freed_count;
     __u32 forked_from; /* the nearest ancestor whose mappings user space knows */
@@ -114,6 +189,7 @@ struct process_state {
     __u32 device; /* ordinal + 1 */
     __u32 tracer;
     __u32 signalled_tid;
+    __u32 last_signal;
 
     struct memory_counters memory;
     __u64 calls[MAX_APIS];
@@ -144,7 +220,8 @@ enum loss {
     LOSS_RANGE_TABLE,
     LOSS_SCOPE_TABLE,
     LOSS_CALL_STORAGE,
-    LOSS_MAPPING_RING, /* counted in user space */
+    LOSS_MAPPING_RING, /* this and the next are counted in user space */
+    LOSS_KERNEL_LOG,
     LOSS_KINDS,
 };
 
@@ -153,17 +230,23 @@ struct who {
     __u64 born_boottime_ns;
     __u32 pid;
     __u32 ns_pid;
+    __u32 host_pid; /* as the kernel log gives it */
     __u32 parent;
+    __u32 parent_leads; /* the parent is in scope and in the same process group, as a launcher is */
     __u32 uid;
     __u32 mount_namespace;
     char comm[COMM_BYTES];
 };
 
 enum event_kind {
-    EVENT_DEVICE_USE,   /* the process's first init or context call */
-    EVENT_ENTERED,      /* moved into the watched cgroup */
-    EVENT_TRACED,       /* peer is the tracer */
-    EVENT_RESUMED,      /* a hold ended */
+    EVENT_DEVICE_USE, /* the process's first init or context call */
+    EVENT_ENTERED,    /* moved into the watched cgroup */
+    EVENT_TRACED,     /* peer is the tracer */
+    EVENT_RESUMED,    /* a hold ended */
+    EVENT_NOISY,      /* a probe fires too often: on write(), or on launches if code is CALL_LAUNCH */
+    EVENT_SUSPENDS,   /* code is the pid, in its own namespace, whose calls it blocks */
+    EVENT_RESUMES,
+    EVENT_SIGNALLED,    /* peer sent a signal that ends or stops a process */
     EVENT_EXIT,         /* code is the wait status; sent as a struct summary */
     EVENT_FAULT,        /* this and the rest are sent as a struct anomaly, if the ring has room */
     EVENT_INIT_FAILED,  /* an init or context call failed */
@@ -171,6 +254,14 @@ enum event_kind {
     EVENT_FIRST_SIGNAL, /* a handled signal that may be behind the fatal one or the exit that follows */
     EVENT_FATAL_SIGNAL,
     EVENT_ALLOC_SAMPLE,
+};
+
+enum event_flag {
+    FROM_KERNEL = 1 << 0,
+    FROM_KIN = 1 << 1, /* the process itself, a relative with a driver mapped, or one that is exiting */
+    FROM_ANCESTOR = 1 << 2,
+    AFTER_SIGTERM = 1 << 3, /* it or an ancestor was asked to end not long before */
+    OOM_VICTIM = 1 << 4,
 };
 
 struct occurrence {
@@ -184,6 +275,8 @@ struct occurrence {
     __s32 code; /* a driver's result, a wait status or a signal's si_code */
     __u32 signal;
     __u32 hold;
+    __u32 flags;
+    __u32 limit_level; /* for a SIGKILL, how many cgroups up the full one is; address is its limit in pages */
     __u32 peer;
     char peer_comm[COMM_BYTES];
 };
@@ -192,13 +285,23 @@ struct occurrence {
 struct return_slot {
     __u64 location;
     __u64 address;
+    __u64 probe; /* where the call entered */
+};
+
+enum run_state {
+    RUN_AWAKE,
+    RUN_ASLEEP,
+    RUN_IN_IO,
+    RUN_STOPPED,
+    RUN_FROZEN,
 };
 
 struct thread_state {
+    __u64 thread_pointer; /* pthread_self() */
     __u32 tid;
     __u32 ns_tid;
     __u32 tracer;
-    __u32 stopped;
+    __u32 run_state;
     __u32 after_call; /* the program counter is a return address */
     char comm[COMM_BYTES];
     __u64 registers[REGISTER_WORDS];
@@ -220,4 +323,6 @@ struct anomaly {
     struct occurrence event;
     struct process_state state;
     struct snapshot snapshot;
+    struct mapped_file file;
+    struct python_trace python;
 };

@@ -1,7 +1,10 @@
 /* Building and sending events, with a copy of the thread's stack where something went wrong. */
 #include "programs.h"
 
+#define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_STOPPED_OR_TRACED 0xc
+#define TASK_FROZEN 0x8000
+#define JOBCTL_TRAP_FREEZE (1UL << 23)
 
 __u64 losses[LOSS_KINDS] = {};
 
@@ -34,6 +37,17 @@ __hidden int event_send(struct occurrence *event)
     return 0;
 }
 
+static __u32 run_state_of(struct task_struct *task)
+{
+    __u32 state = BPF_CORE_READ(task, __state);
+
+    if (state & TASK_FROZEN || BPF_CORE_READ(task, jobctl) & JOBCTL_TRAP_FREEZE)
+        return RUN_FROZEN;
+    if (state & TASK_STOPPED_OR_TRACED)
+        return RUN_STOPPED;
+    return state & TASK_UNINTERRUPTIBLE ? RUN_IN_IO : state ? RUN_ASLEEP : RUN_AWAKE;
+}
+
 __hidden int describe_thread(struct thread_state *thread, struct task_struct *task, struct pt_regs *regs)
 {
     struct return_instance *pending = BPF_CORE_READ(task, utask, return_instances);
@@ -41,7 +55,8 @@ __hidden int describe_thread(struct thread_state *thread, struct task_struct *ta
     thread->tid = visible_tid(task);
     thread->ns_tid = innermost_tid(task);
     thread->tracer = BPF_CORE_READ(task, ptrace) ? visible_pid(BPF_CORE_READ(task, parent)) : 0;
-    thread->stopped = (BPF_CORE_READ(task, __state) & TASK_STOPPED_OR_TRACED) != 0;
+    thread->run_state = run_state_of(task);
+    thread->thread_pointer = THREAD_POINTER(task);
     thread->after_call = 0;
     BPF_CORE_READ_INTO(&thread->comm, task, comm);
     bpf_probe_read_kernel(thread->registers, sizeof(thread->registers), regs);
@@ -50,6 +65,7 @@ __hidden int describe_thread(struct thread_state *thread, struct task_struct *ta
     for (int i = 0; i < RETURN_SLOTS; i++) {
         thread->returns[i].location = BPF_CORE_READ(pending, stack);
         thread->returns[i].address = BPF_CORE_READ(pending, orig_ret_vaddr);
+        thread->returns[i].probe = BPF_CORE_READ(pending, func);
         pending = BPF_CORE_READ(pending, next);
     }
     return 0;
@@ -64,6 +80,11 @@ __hidden int anomaly_fill(struct anomaly *anomaly, struct occurrence *event, str
     bpf_probe_read_kernel(&anomaly->state, sizeof(anomaly->state),
                           bpf_map_lookup_elem(&processes, &event->who.pid));
     describe_thread(&snapshot->thread, (void *)bpf_get_current_task(), regs);
+
+    anomaly->file.parts = 0;
+    if (event->signal == SIGBUS && event->code > 0)
+        describe_mapped_file(&anomaly->file, event->address);
+    python_record(&anomaly->python);
 
     /* Page by page, because one absent page (a guard, the stack's end) fails a whole read. */
     snapshot->stack_base = base;

@@ -28,6 +28,9 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
     __u32 pid = visible_tid(child);
     __u8 member = 1;
 
+    /* A row that was added as the pid's last owner exited. */
+    bpf_map_delete_elem(&processes, &pid);
+
     if (settings.scope == SCOPE_COMMAND && bpf_map_lookup_elem(&family, &parent_pid) &&
         bpf_map_update_elem(&family, &pid, &member, BPF_ANY))
         count_loss(LOSS_SCOPE_TABLE);
@@ -36,8 +39,12 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
     struct process_state *origin = bpf_map_lookup_elem(&processes, &parent_pid);
     struct process_state *state = origin ? process_add(pid) : NULL;
 
-    if (state)
-        state->forked_from = origin->forked_from && !origin->announced ? origin->forked_from : parent_pid;
+    if (!state)
+        return 0;
+    state->forked_from = origin->forked_from && !origin->announced ? origin->forked_from : parent_pid;
+    struct python_layout *python = bpf_map_lookup_elem(&pythons, &parent_pid);
+    if (python)
+        bpf_map_update_elem(&pythons, &pid, python, BPF_ANY);
     return 0;
 }
 
@@ -47,6 +54,7 @@ int BPF_PROG(on_exec)
     __u32 pid = current_pid();
 
     bpf_map_delete_elem(&processes, &pid);
+    bpf_map_delete_elem(&pythons, &pid);
     return 0;
 }
 
@@ -69,6 +77,7 @@ static void report_exit(struct task_struct *task, struct process_state *state)
     }
     event_begin(&summary->event, EVENT_EXIT, task);
     summary->event.code = wait_status(task);
+    summary->event.flags = ending_flags(task);
     bpf_probe_read_kernel(&summary->state, sizeof(*state), state);
     bpf_ringbuf_submit(summary, 0);
 }
@@ -86,6 +95,7 @@ int BPF_PROG(on_exit, struct task_struct *task)
 
     hold_note_exit(pid);
     bpf_map_delete_elem(&family, &pid);
+    bpf_map_delete_elem(&pythons, &pid);
     if (state) {
         report_exit(task, state);
         bpf_map_delete_elem(&processes, &pid);

@@ -10,21 +10,29 @@
 #include "contract.h"
 
 enum {
+    SIGHUP = 1,
+    SIGINT = 2,
     SIGILL = 4,
     SIGTRAP = 5,
     SIGABRT = 6,
     SIGBUS = 7,
     SIGFPE = 8,
+    SIGKILL = 9,
     SIGSEGV = 11,
+    SIGTERM = 15,
     SIGCHLD = 17,
     SIGCONT = 18,
     SIGSTOP = 19,
     SIGTSTP = 20,
     SIGTTOU = 22,
+    SIGURG = 23,
+    SIGWINCH = 28,
     SIGSYS = 31,
 };
 
 #define SECOND_NS 1000000000ULL
+#define SIG_DFL 0
+#define SEND_SIG_PRIV 1
 
 #define PID_TABLE(name, value_type, entries)                                                                 \
     struct {                                                                                                 \
@@ -45,7 +53,8 @@ PID_TABLE(processes, struct process_state, MAX_PROCESSES);
 /* The watched command and its descendants. */
 PID_TABLE(family, __u8, 4 * MAX_PROCESSES);
 RING(events, 512 << 10);
-RING(faults, 4 << 20);
+RING(faults, 8 << 20);
+PID_TABLE(pythons, struct python_layout, MAX_PROCESSES);
 
 extern const volatile struct bpf_settings settings;
 
@@ -79,3 +88,14 @@ __hidden int hold_note_exit(__u32 pid);
 
 /* signals.bpf.c */
 __hidden int report_unfinished_handler(struct task_struct *task);
+
+/* endings.bpf.c */
+__hidden int report_signal(struct task_struct *task, int signal, void *info);
+__hidden __u32 ending_flags(struct task_struct *task);
+
+/* mapped_file.bpf.c */
+__hidden int describe_mapped_file(struct mapped_file *file, __u64 address);
+
+/* python.bpf.c */
+__hidden int python_record(struct python_trace *trace);
+__hidden int python_top_frame(struct python_frame *frame);

@@ -1,8 +1,6 @@
 /* Signals: crashes, stops by someone else, and tracers. */
 #include "programs.h"
 
-#define SIG_DFL 0
-#define SEND_SIG_PRIV 1
 #define SIGNAL_UNKILLABLE 0x40
 #define TRACE_SIGNAL_IGNORED 1
 #define HANDLED_SLOTS 16
@@ -214,7 +212,9 @@ int BPF_PROG(on_signal_generate, int signal, void *info, struct task_struct *tas
 
     if (signal == SIGCHLD)
         return is_traced_by(current, task) ? note_tracer(current) : 0;
-    if (is_crash_signal(signal) && in_scope(task))
+    if (!is_crash_signal(signal))
+        report_signal(task, signal, info);
+    else if (in_scope(task))
         note_sender(current, visible_pid(task));
     if (signal < SIGCONT || signal > SIGTTOU)
         return 0;

@@ -53,7 +53,7 @@ for group; do
         conda_environment lint ruff
         ;;
     real)
-        debian binutils
+        debian binutils iproute2
         cuda 12.9
         cuda 13.2
         for version in 3.9 3.10 3.11 3.12 3.13 3.14; do

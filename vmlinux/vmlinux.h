@@ -81,7 +81,10 @@ struct wait_opts {
     struct wait_queue_entry child_wait;
 };
 
+struct mm_struct;
+
 struct signal_struct {
+    struct mm_struct *oom_mm;
     atomic_t live;
     struct wait_queue_head wait_chldexit;
     int group_exit_code;
@@ -127,11 +130,29 @@ struct cgrp_cset_link {
     struct list_head cgrp_link;
 };
 
+enum cgroup_subsys_id {
+    memory_cgrp_id,
+};
+
+struct page_counter {
+    struct {
+        long counter;
+    } usage;
+    unsigned long max;
+    struct page_counter *parent;
+};
+
+struct mem_cgroup {
+    struct page_counter memory;
+};
+
 struct css_set {
+    struct cgroup_subsys_state *subsys[1];
     struct list_head cgrp_links;
 };
 
 struct return_instance {
+    unsigned long func;
     unsigned long stack;
     unsigned long orig_ret_vaddr;
     struct return_instance *next;
@@ -141,9 +162,64 @@ struct uprobe_task {
     struct return_instance *return_instances;
 };
 
-struct mm_struct;
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct dentry *d_parent;
+    struct qstr d_name;
+};
+
+struct file_system_type {
+    const char *name;
+};
+
+struct super_block {
+    struct file_system_type *s_type;
+    unsigned long s_magic;
+    void *s_fs_info;
+};
+
+struct shmem_sb_info {
+    unsigned long max_blocks;
+};
+
+struct inode {
+    struct super_block *i_sb;
+    long long i_size;
+};
+
+struct vfsmount {
+    struct dentry *mnt_root;
+};
+
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+};
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+
+struct file {
+    struct inode *f_inode;
+    struct path f_path;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start;
+    unsigned long vm_pgoff;
+    struct file *vm_file;
+};
 
 struct task_struct {
+    unsigned int flags;
+    unsigned long jobctl;
+    struct thread_struct thread;
     unsigned int __state;
     unsigned int ptrace;
     struct mm_struct *mm;

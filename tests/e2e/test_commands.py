@@ -52,7 +52,9 @@ def test_demo_explains_its_fault(node):
     assert "DEBUGGER captured" in demo.stdout
 
 
-@pytest.mark.parametrize("command", [[], ["run"], ["incidents"], ["why"], ["doctor"]])
+@pytest.mark.parametrize(
+    "command", [[], ["run"], ["incidents"], ["why"], ["doctor"], ["stuck"], ["decode"], ["bundle"]]
+)
 def test_help_has_examples(command):
     result = faultline(*command, "--help")
     assert result.returncode == 0
@@ -74,6 +76,10 @@ def test_version_is_printed():
         (["run", "--config", "/nonexistent", "--", "true"], "/nonexistent"),
         (["why", "--state-dir", "/nonexistent"], "no store in /nonexistent"),
         (["incidents", "--frob"], "--frob"),
+        (["stuck", "--state-dir", "/nonexistent"], "no agent is running"),
+        (["decode", "/nonexistent"], "cannot read /nonexistent"),
+        (["decode", "/bin/sh"], "is not text"),
+        (["decode", "/"], "Is a directory"),
     ],
 )
 def test_bad_usage_exits_2_with_its_cause(words, cause):

@@ -10,7 +10,9 @@ from rig.paths import BUILD, CUDA_RELEASES, line_of, real_libcuda
 
 # Written from the driver API's manual, apart from the agent's table.
 PROBED = re.compile(
-    r"cu(Init|CtxCreate|CtxDestroy|DevicePrimaryCtx(Retain|Release|Reset)|GetError(String|Name)"
+    r"cu(Init|CheckpointProcess(Lock|Unlock)|(Stream|Event)Query|EventRecord|GraphLaunch"
+    r"|LaunchKernel(Ex)?|LaunchCooperativeKernel"
+    r"|CtxCreate|CtxDestroy|DevicePrimaryCtx(Retain|Release|Reset)|GetError(String|Name)"
     r"|MemAlloc(Pitch|Host|Managed|Async|FromPoolAsync)?|MemHostAlloc|MemCreate|MemRelease|MemFree(Async|Host)?"
     r"|(Ctx|Stream|Event)Synchronize|Memcpy(2D|2DUnaligned|3D|3DPeer|Peer|[ADH]to[ADH])?)(_v\d)?(_ptsz|_ptds)?"
 )

@@ -36,13 +36,16 @@ class Node:
         self.cleanups = contextlib.ExitStack()
         self.cgroup = self.keep(Cgroup())
         self.agent = None
+        self.kmsg = directory / "kmsg"
+        self.kmsg.touch()
 
     def keep(self, thing):
         self.cleanups.callback(thing.close)
         return thing
 
     def start_agent(self, *flags, prefix=(), **options):
-        command = [*prefix, FAULTLINE, "run", "--cgroup", self.cgroup.path, "--state-dir", self.state, *flags]
+        places = ["--cgroup", self.cgroup.path, "--state-dir", self.state, "--kmsg", self.kmsg]
+        command = [*prefix, FAULTLINE, "run", *places, *flags]
         self.agent = self.keep(Process(command, **options)).expect("faultline: ready\n")
         return self.agent
 
@@ -66,6 +69,24 @@ class Node:
         await_probes(job.pid)
         return job.proceed()
 
+    def start_ranks(self, *scripts, **options):
+        """One job's ranks, which begin their steps together."""
+        ranks = [
+            self.start_job(f"init={rank}", "wait", *steps, env={"RANK": str(rank)}, **options)
+            for rank, steps in enumerate(scripts)
+        ]
+        for rank in ranks:
+            await_probes(rank.waiting().pid)
+        return [rank.proceed() for rank in ranks]
+
+    def log(self, *lines):
+        with self.kmsg.open("a") as kmsg:
+            kmsg.write("".join(f"{line}\n" for line in lines))
+
+    def stuck(self):
+        """The answer comes after the agent has dealt with all that it had heard of its processes."""
+        return json.loads(self.read("stuck", "--json"))
+
     def container(self):
         return self.keep(Container(self.directory, self.cgroup))
 
@@ -77,11 +98,11 @@ class Node:
         assert result.returncode == 0, result.stderr
         return result.stdout
 
-    def incidents(self):
-        return json.loads(self.read("incidents", "--json"))
+    def incidents(self, *flags):
+        return json.loads(self.read("incidents", "--json", *flags))
 
-    def await_incident(self, condition=lambda incident: True):
-        return wait_for(lambda: next(filter(condition, self.incidents()), None), "an incident")
+    def await_incident(self, condition=lambda incident: True, *flags):
+        return wait_for(lambda: next(filter(condition, self.incidents(*flags)), None), "an incident")
 
     def final_incidents(self):
         """Stops the agent, which first stores all that it has seen."""

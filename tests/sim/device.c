@@ -1,6 +1,7 @@
 #include "device.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -13,6 +14,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t sizes[SLOTS];
 static uint64_t used;
+static const char *_Atomic gate;
 static _Atomic int sticky;
 static _Atomic int64_t busy_until;
 
@@ -81,16 +83,25 @@ void device_launch(const char *kernel)
         sticky = (int)number;
     else if (strncmp(kernel, "busy:", 5) == 0)
         busy_until = milliseconds() + number;
+    else if (strncmp(kernel, "until:", 6) == 0)
+        gate = colon + 1;
+    else if (strncmp(kernel, "assert:", 7) == 0 &&
+             fprintf(stderr,
+                     "Indexing.cu:1553: indexSelectLargeIndex: block: [4,0,0], thread: [95,0,0] Assertion "
+                     "`%s` failed.\n",
+                     colon + 1))
+        sticky = 710;
 }
 
 bool device_is_busy(void)
 {
-    return !sticky && milliseconds() < busy_until;
+    return !sticky && (milliseconds() < busy_until || (gate && access(gate, F_OK)));
 }
 
 int device_wait(void)
 {
     while (device_is_busy())
-        usleep(2000);
+        if (!setting("SIM_SPIN", 0))
+            usleep(2000);
     return sticky;
 }

@@ -86,12 +86,44 @@ static void churn(const char *duration)
     }
 }
 
+static void keep_launching(const char *duration)
+{
+    for (long end = milliseconds_now() + number(duration); milliseconds_now() < end; usleep(1000)) {
+        launch("busy:50");
+        call_is_busy();
+    }
+}
+
+static void keep_training(const char *duration)
+{
+    for (long end = milliseconds_now() + number(duration); milliseconds_now() < end;) {
+        launch("busy:5");
+        train_step("");
+    }
+}
+
+static void keep_querying(const char *duration)
+{
+    for (long end = milliseconds_now() + number(duration); milliseconds_now() < end; usleep(1000))
+        call_is_busy();
+}
+
 const struct step device_steps[] = {
-    {"init", init},        {"try-init", try_init},
-    {"alloc", allocate},   {"try-alloc", try_allocate},
-    {"free", free_last},   {"free-host", free_host},
-    {"copy", copy},        {"launch", launch},
-    {"sync", train_step},  {"try-sync", try_sync},
-    {"poll", poll_device}, {"name-error", name_error},
-    {"churn", churn},      {0},
+    {"launches", keep_launching},
+    {"train", keep_training},
+    {"queries", keep_querying},
+    {"init", init},
+    {"try-init", try_init},
+    {"alloc", allocate},
+    {"try-alloc", try_allocate},
+    {"free", free_last},
+    {"free-host", free_host},
+    {"copy", copy},
+    {"launch", launch},
+    {"sync", train_step},
+    {"try-sync", try_sync},
+    {"poll", poll_device},
+    {"name-error", name_error},
+    {"churn", churn},
+    {0},
 };

@@ -131,6 +131,63 @@ static void exit_on_signal(const char *signal_number)
     signal((int)number(signal_number), exit_on);
 }
 
+static void complain(const char *text)
+{
+    fprintf(stderr, "%s\n", text);
+}
+
+static void chatter(const char *lines)
+{
+    for (long line = 1; line <= number(lines); line++)
+        fprintf(stderr, "line %ld\n", line);
+}
+
+static void kill_self(const char *unused)
+{
+    kill(getpid(), SIGKILL);
+}
+
+static void eat_memory(const char *unused)
+{
+    for (;;)
+        memset(mmap(NULL, 1 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, 1 << 20);
+}
+
+static void fill_mapping(const char *path, off_t file_size)
+{
+    int fd = open(path, O_RDWR | O_CREAT, 0600);
+
+    if (unlink(path) || ftruncate(fd, file_size))
+        exit(64);
+    memset(mmap(NULL, 128 << 20, PROT_WRITE, MAP_SHARED, fd, 0), 1, 128 << 20);
+}
+
+static void fill_shared_memory(const char *path)
+{
+    fill_mapping(path, 128 << 20);
+}
+
+static void overrun_file(const char *path)
+{
+    fill_mapping(path, 8192);
+}
+
+static void save_checkpoint(const char *duration)
+{
+    static const char block[1 << 16];
+    FILE *file = tmpfile();
+
+    for (long end = milliseconds_now() + number(duration); milliseconds_now() < end; usleep(20000))
+        fwrite(block, 1, sizeof(block), file);
+    fclose(file);
+}
+
+static void compile(const char *duration)
+{
+    for (long end = milliseconds_now() + number(duration); milliseconds_now() < end;)
+        continue;
+}
+
 #define ALLOW(call) BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_##call, 0, 1), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)
 
 /* From here on, any system call that the job does not make itself kills it. */
@@ -166,5 +223,13 @@ const struct step host_steps[] = {
     {"on-segv", handle_segv},
     {"exit-on", exit_on_signal},
     {"seccomp", confine},
+    {"err", complain},
+    {"chatter", chatter},
+    {"kill-self", kill_self},
+    {"eat", eat_memory},
+    {"fill", fill_shared_memory},
+    {"overrun", overrun_file},
+    {"save", save_checkpoint},
+    {"compile", compile},
     {0},
 };

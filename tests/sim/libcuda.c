@@ -95,3 +95,13 @@ int cuCtxSynchronize(void)
 {
     return device_wait();
 }
+
+int cuCheckpointProcessLock(int pid, void *arguments)
+{
+    return pid > 0 ? 0 : INVALID_VALUE;
+}
+
+int cuCheckpointProcessUnlock(int pid, void *arguments)
+{
+    return pid > 0 ? 0 : INVALID_VALUE;
+}

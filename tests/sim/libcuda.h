@@ -21,4 +21,6 @@ int cuEventQuery(void *event);
 int cuStreamSynchronize(void *stream);
 int cuStreamSynchronize_ptsz(void *stream);
 int cuCtxSynchronize(void);
+int cuCheckpointProcessLock(int pid, void *arguments);
+int cuCheckpointProcessUnlock(int pid, void *arguments);
 #pragma GCC visibility pop

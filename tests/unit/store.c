@@ -34,7 +34,7 @@ static void quota_takes_repeats_before_first_occurrences(void **state)
     put(store, "loop2", 3, 2);
     put(store, "loop3", 4, 2);
     put(store, "loop3", 4, 2);
-    assert_int_equal(store_each(store, record, NULL, &error), 3);
+    assert_int_equal(store_each(store, false, record, NULL, &error), 3);
     assert_string_equal(seen, "rare0 loop1 loop3 ");
     store_close(store);
     snprintf(path, sizeof(path), "%s/incidents.db", directory);

@@ -8,8 +8,11 @@
 
 #include "agent/chores.h"
 #include "agent/command.h"
+#include "agent/control.h"
 #include "agent/feed.h"
+#include "agent/kmsg.h"
 #include "agent/roster.h"
+#include "agent/vigil.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "probe/host.h"
@@ -25,6 +28,7 @@ enum {
     ON_SIGNAL,
     ON_FIND,
     ON_WINDOW,
+    ON_VIGIL,
     ON_HOUSEKEEPING,
     ON_START_POLL,
     SOURCES
@@ -39,6 +43,9 @@ struct agent {
     struct feed *feed;
     struct roster *roster;
     struct chores *chores;
+    struct vigil *vigil;
+    struct kmsg *kmsg;
+    struct control *control;
     struct uprobes *trial_probes;
     int signals;
     int status;
@@ -75,6 +82,49 @@ static void on_window(evutil_socket_t fd, short what, void *context)
     roster_tell_all(((struct agent *)context)->roster, NEWS_WINDOW);
 }
 
+static void on_vigil(evutil_socket_t fd, short what, void *context)
+{
+    vigil_tick(((struct agent *)context)->vigil);
+}
+
+static void on_log_entry(void *context, const struct log_entry *entry)
+{
+    struct agent *agent = context;
+
+    if (!logbook_add(&agent->services.logbook, entry))
+        return;
+    if (entry->xid->role >= XID_NOTICE || (entry->xid->role == XID_CONTEXT && !entry->pid))
+        chores_file_entry(agent->chores, entry);
+    if (entry->pid || entry->xid->role == XID_PROCESS)
+        roster_tell_all(agent->roster, NEWS_LOG);
+}
+
+static void on_log_overrun(void *context)
+{
+    kernel_count_loss(((struct agent *)context)->services.kernel, LOSS_KERNEL_LOG, 1);
+}
+
+static void ask_watch(void *survey, struct watch *watch)
+{
+    struct news *news = news_new(NEWS_SURVEY, 0, 0);
+
+    if (news)
+        news->survey = survey_share(survey);
+    watch_tell(watch, news);
+}
+
+static void on_question(void *context, const char *question, int socket)
+{
+    if (strcmp(question, "stuck") != 0) {
+        close(socket);
+        return;
+    }
+    struct survey *survey = survey_new(socket);
+    if (survey)
+        roster_visit(((struct agent *)context)->roster, ask_watch, survey);
+    survey_release(survey);
+}
+
 static void on_housekeeping(evutil_socket_t fd, short what, void *context)
 {
     struct agent *agent = context;
@@ -82,6 +132,7 @@ static void on_housekeeping(evutil_socket_t fd, short what, void *context)
     if (escalator_check_guard(agent->services.escalator))
         roster_tell_all(agent->roster, NEWS_REARM);
     feed_drain(agent->feed);
+    docket_tidy(agent->services.docket);
     if (roster_sweep(agent->roster))
         chores_sweep_ranges(agent->chores);
 }
@@ -170,6 +221,7 @@ static int start_probing(struct agent *agent, struct error *error)
     struct services *services = &agent->services;
     enum probe_depth depth = settings->depth;
 
+    services->has_uprobes = depth != PROBES_NONE;
     if (depth != PROBES_FULL)
         services->blindness =
             depth == PROBES_ENTRY ? "--probes entry sees no results" : "--probes none sees no calls";
@@ -202,21 +254,46 @@ static int add_source(struct agent *agent, int source, int fd, uint64_t period, 
     return !agent->sources[source] || event_add(agent->sources[source], period ? &interval : NULL);
 }
 
+/* The agent is of use without either, unless the log was asked for by name. */
+static int start_listening(struct agent *agent, struct error *error)
+{
+    const struct settings *settings = agent->settings;
+    struct kmsg_handlers handlers = {on_log_entry, on_log_overrun, agent};
+    int result =
+        kmsg_new(agent->loop, settings->kmsg ? settings->kmsg : DEFAULT_KMSG, &handlers, &agent->kmsg, error);
+
+    if (result && settings->kmsg) {
+        agent->status = EXIT_USAGE;
+        return result;
+    }
+    if (result)
+        log_line("no Xid will be seen: %s", error->text);
+    if (control_new(agent->loop, settings->state_dir, on_question, agent, &agent->control, error))
+        log_line("`faultline stuck` will not work: %s", error->text);
+    return 0;
+}
+
 static int start_loop(struct agent *agent, struct error *error)
 {
     struct feed_handlers handlers = {.deliver = deliver, .mappings_lost = rescan, .context = agent};
 
     agent->loop = event_base_new();
     agent->roster = roster_new(&agent->services);
-    if (!agent->loop || !agent->roster || chores_new(&agent->services, &agent->chores) ||
+    agent->vigil = vigil_new(agent->roster, agent->settings->hang_after);
+    agent->services.docket = docket_new(agent->services.store, &agent->services.logbook);
+    if (!agent->loop || !agent->roster || !agent->vigil || !agent->services.docket ||
+        chores_new(&agent->services, &agent->chores) ||
         add_source(agent, ON_SIGNAL, agent->signals, 0, on_signal) ||
         add_source(agent, ON_FIND, chores_fd(agent->chores), 0, on_find) ||
         add_source(agent, ON_WINDOW, -1, agent->settings->window, on_window) ||
+        add_source(agent, ON_VIGIL, -1, vigil_period(agent->settings->hang_after), on_vigil) ||
         add_source(agent, ON_HOUSEKEEPING, -1, HOUSEKEEPING, on_housekeeping) ||
         add_source(agent, ON_START_POLL, -1, START_POLL, on_start_poll))
         return error_errno(error, "cannot start the event loop");
 
-    int result = feed_new(agent->loop, agent->services.kernel, &handlers, &agent->feed, error);
+    int result = start_listening(agent, error);
+    if (!result)
+        result = feed_new(agent->loop, agent->services.kernel, &handlers, &agent->feed, error);
 
     /* In this order, a library is mapped either before the scan or within sight of the feed. */
     agent->services.started = clock_now();
@@ -247,6 +324,9 @@ static int start(struct agent *agent, struct error *error)
         (result = take_signals(agent, error)))
         return result;
     raise_file_limit();
+    logbook_init(&services->logbook);
+    services->hang_after = settings->hang_after;
+    services->keeps_stderr = settings->keeps_stderr;
     if ((result = kernel_new(&options, &services->kernel, error)) ||
         (result = store_open_for_writing(settings->state_dir, settings->quota, &services->store, error)) ||
         (result = escalator_new(services->kernel, &settings->escalation, &services->escalator, error)) ||
@@ -267,7 +347,11 @@ static void stop(struct agent *agent)
         escalator_wind_down(services->escalator);
     if (agent->feed)
         feed_drain(agent->feed);
+    kmsg_drain(agent->kmsg);
+    kmsg_free(agent->kmsg);
+    control_free(agent->control);
     feed_free(agent->feed);
+    vigil_free(agent->vigil);
     for (size_t i = 0; i < SOURCES; i++)
         if (agent->sources[i])
             event_free(agent->sources[i]);
@@ -282,6 +366,7 @@ static void stop(struct agent *agent)
         clock_sleep(MILLISECOND);
     }
     escalator_free(services->escalator);
+    docket_free(services->docket);
     store_close(services->store);
     uprobes_free(agent->trial_probes);
     libraries_free(services->libraries);

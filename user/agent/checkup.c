@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "agent/kmsg.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -54,13 +55,25 @@ static void check_store(const struct settings *settings, struct checkup *checkup
         count = error_errno(&error, "cannot write to %s; give another --state-dir", nearest);
     else if (access(settings->state_dir, F_OK) == 0 &&
              !(count = store_open_for_reading(settings->state_dir, &store, &error)))
-        count = store_each(store, count_incident, NULL, &error);
+        count = store_each(store, false, count_incident, NULL, &error);
     store_close(store);
     if (count < 0)
         add(checkup, "store", GRADE_FAIL, "%s", error.text);
     else
         add(checkup, "store", GRADE_OK, "%s is writable, and holds %d incident%s", settings->state_dir, count,
             count == 1 ? "" : "s");
+}
+
+static void check_kernel_log(const struct settings *settings, struct checkup *checkup)
+{
+    const char *path = settings->kmsg ? settings->kmsg : DEFAULT_KMSG;
+    AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
+
+    if (fd < 0)
+        add(checkup, "kernel log", settings->kmsg ? GRADE_FAIL : GRADE_WARN, "%s: %s; no Xid will be seen",
+            path, strerror(errno));
+    else
+        add(checkup, "kernel log", GRADE_OK, "%s is readable", path);
 }
 
 static void check_library(struct checkup *checkup, const char *path, enum grade if_bad)
@@ -207,6 +220,7 @@ void checkup_run(const struct settings *settings, struct checkup *checkup)
         add(checkup, "scope", GRADE_OK, "%s",
             settings->cgroup ? settings->cgroup : "every process in this PID namespace and below");
     check_store(settings, checkup);
+    check_kernel_log(settings, checkup);
     check_libraries(settings, checkup);
     if (kernel) {
         check_probes(settings, kernel, checkup);

@@ -16,10 +16,12 @@ struct chore {
         SCAN,
         SWEEP,
         CLOSE,
+        FILE_ENTRY,
         END
     } kind;
     uint32_t pid;
     struct uprobes *uprobes;
+    struct log_entry entry;
 };
 
 struct chores {
@@ -71,6 +73,9 @@ static bool do_chore(void *context, struct letter *letter)
         return true;
     case CLOSE:
         uprobes_free(chore->uprobes);
+        return true;
+    case FILE_ENTRY:
+        docket_file_entry(chores->services->docket, &chore->entry);
         return true;
     default:
         close(chores->finds[1]);
@@ -141,4 +146,9 @@ void chores_sweep_ranges(struct chores *chores)
 void chores_close_probes(struct chores *chores, struct uprobes *uprobes)
 {
     post(chores, (struct chore){.kind = CLOSE, .uprobes = uprobes});
+}
+
+void chores_file_entry(struct chores *chores, const struct log_entry *entry)
+{
+    post(chores, (struct chore){.kind = FILE_ENTRY, .entry = *entry});
 }

@@ -18,3 +18,4 @@ bool chores_take_find(struct chores *chores, struct who *who);
 void chores_sweep_ranges(struct chores *chores);
 /* Takes the probes over. */
 void chores_close_probes(struct chores *chores, struct uprobes *uprobes);
+void chores_file_entry(struct chores *chores, const struct log_entry *entry);

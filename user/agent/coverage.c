@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "arch/arch.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -27,8 +28,8 @@ static int probe(struct driver *driver, struct services *services, const struct 
 
     if (result)
         return result;
-    result = target_is_alive(target) ? libraries_probe_process(services->libraries, driver->library,
-                                                               (pid_t)target->who.pid, &driver->uprobes)
+    result = target_is_alive(target) ? libraries_probe(services->libraries, driver->library, GROUP_PROCESS,
+                                                       (pid_t)target->who.pid, &driver->uprobes)
                                      : -ESRCH;
     return result ? error_set(error, -result, "the kernel refused its probes: %s", strerror(-result)) : 0;
 }
@@ -87,13 +88,40 @@ void coverage_extend(struct coverage *coverage, struct services *services, const
     }
 }
 
-void coverage_clear(struct coverage *coverage, struct services *services)
+void coverage_probe(const struct coverage *coverage, struct services *services, const struct target *target,
+                    enum probe_group group, struct uprobes *probes[MAX_DRIVERS])
 {
-    struct uprobes *groups[MAX_DRIVERS];
+    for (size_t i = 0; i < coverage->count && target_is_alive(target); i++)
+        if (coverage->drivers[i].uprobes && !probes[i])
+            libraries_probe(services->libraries, coverage->drivers[i].library, group, (pid_t)target->who.pid,
+                            &probes[i]);
+}
+
+const struct api *coverage_call_of(const struct coverage *coverage, const struct target *target,
+                                   const struct thread_state *thread)
+{
+    const struct return_slot *slot = thread->returns;
+    const struct mapping *mapping = mappings_at(&target->mappings, slot->probe);
+
+    /* The kernel keeps the record of a call that longjmp() left. */
+    if (!mapping || slot->location < arch_sp(thread->registers))
+        return NULL;
+    for (const struct driver *driver = coverage->drivers; driver < coverage->drivers + coverage->count;
+         driver++)
+        if (driver->library && driver->inode == mapping->inode)
+            return library_api_at(driver->library, slot->probe - mapping->start + mapping->offset);
+    return NULL;
+}
+
+void coverage_clear(struct coverage *coverage, struct services *services, struct uprobes **another)
+{
+    struct uprobes *groups[MAX_DRIVERS + 1];
 
     for (size_t i = 0; i < coverage->count; i++)
         groups[i] = coverage->drivers[i].uprobes;
-    uprobes_free_all(groups, coverage->count);
+    groups[coverage->count] = *another;
+    *another = NULL;
+    uprobes_free_all(groups, coverage->count + 1);
     for (size_t i = 0; i < coverage->count; i++)
         if (coverage->drivers[i].library)
             libraries_release(services->libraries, coverage->drivers[i].library);

@@ -19,5 +19,11 @@ struct coverage {
 bool coverage_is_wanted(const struct services *services, const struct mappings *mappings);
 void coverage_extend(struct coverage *coverage, struct services *services, const struct target *target,
                      struct history *history);
-/* Blocks while the probes close. */
-void coverage_clear(struct coverage *coverage, struct services *services);
+/* Attaches one more group, for the caller to free, where probes has none yet. */
+void coverage_probe(const struct coverage *coverage, struct services *services, const struct target *target,
+                    enum probe_group group, struct uprobes *probes[MAX_DRIVERS]);
+/* The probed call that the thread is inside, by the kernel's record of return probes; or NULL. */
+const struct api *coverage_call_of(const struct coverage *coverage, const struct target *target,
+                                   const struct thread_state *thread);
+/* Blocks while the probes close, and so closes another group in the same time. */
+void coverage_clear(struct coverage *coverage, struct services *services, struct uprobes **another);

@@ -1,157 +1,328 @@
 #include "agent/inquiry.h"
 
-#include <stdio.h>
+#include <signal.h>
+#include <string.h>
 
-#include "base/cleanup.h"
+#include "agent/docket.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "report/document.h"
+#include "target/python.h"
 #include "target/unwind.h"
 
-#define UNWIND_TIME (10 * SECOND)
 #define RECENT_FREE SECOND
 
-void inquiry_init(struct inquiry *inquiry, struct services *services, const struct target *target,
-                  uint64_t ticket)
+void inquiry_init(struct inquiry *inquiry, struct subject *subject, uint64_t ticket)
 {
-    *inquiry = (struct inquiry){.services = services, .target = target, .custody.ticket = ticket};
-    kernel_read_losses(services->kernel, inquiry->losses_before);
+    *inquiry = (struct inquiry){.subject = subject, .custody.ticket = ticket};
+    kernel_read_losses(subject->services->kernel, inquiry->losses_before);
 }
 
 void inquiry_clear(struct inquiry *inquiry)
 {
-    incident_free(inquiry->failure);
-    inquiry->failure = NULL;
+    casualty_free(inquiry->failure);
+    casualty_free(inquiry->stall);
+    inquiry->failure = inquiry->stall = NULL;
 }
 
-static void file_incident(struct inquiry *inquiry, struct incident *incident, bool is_new)
+static void file(struct inquiry *inquiry, struct casualty *casualty)
 {
-    struct verdict verdict;
-    struct error error = {"out of memory"};
+    struct subject *subject = inquiry->subject;
+    char tail[STDERR_TAIL + 1];
 
-    kernel_read_losses(inquiry->services->kernel, incident->losses);
+    kernel_read_losses(subject->services->kernel, casualty->losses);
     for (size_t cause = 0; cause < LOSS_KINDS; cause++)
-        incident->losses[cause] -= inquiry->losses_before[cause];
-    verdict_reach(incident, &verdict);
-
-    AUTO_FREE char *document = document_write(incident, &verdict);
-    struct store_row row = {
-        .id = incident->id,
-        .wall_time = incident->wall_time,
-        .fingerprint = verdict.fingerprint,
-        .pid = incident->who.pid,
-        .pod = incident->identity.pod,
-        .job = incident->identity.job,
-        .container = incident->identity.container,
-        .document = document,
-    };
-    int evicted = document ? store_put(inquiry->services->store, &row, &error) : -ENOMEM;
-
-    if (is_new)
-        log_line("incident %s: %s", incident->id, verdict.summary);
-    if (evicted > 0)
-        log_line("--quota pushed out %d older incident%s", evicted, evicted == 1 ? "" : "s");
-    if (evicted < 0) {
-        log_line("cannot store incident %s (%s); it follows here", incident->id, error.text);
-        fprintf(stderr, "%s\n", document ? document : "");
+        casualty->losses[cause] -= inquiry->losses_before[cause];
+    if (casualty->kind != FINDING_CHURN) {
+        stderr_tap_read(&subject->tap, subject->services, tail);
+        casualty_set_stderr(casualty, tail);
     }
+    casualty->history = subject->history;
+    casualty->has_ended = inquiry->has_ended;
+    casualty->wait_status = inquiry->wait_status;
+    docket_file(subject->services->docket, casualty);
 }
 
-static void take_stacks(struct inquiry *inquiry, struct incident *incident, const struct snapshot *snapshot,
-                        const struct threads *others, uint64_t deadline)
+static void consider_live(void *match, const struct range *range)
 {
-    if (snapshot)
-        unwind(inquiry->target, snapshot, others, deadline, &incident->stacks, &incident->stack_flaw);
-    else if (incident->has_cause)
-        error_format(&incident->stack_flaw, "the ring was too full to carry it");
+    address_consider(match, range, false);
 }
 
-static void escalate(struct inquiry *inquiry, struct incident *incident, const struct snapshot *snapshot)
+static void place_address(struct subject *subject, const struct log_entry *entry, struct casualty *casualty)
 {
-    struct escalator *escalator = inquiry->services->escalator;
-    const struct occurrence *fault = &incident->cause;
+    struct address_match *match = &casualty->address;
+    const struct process_state *state = &subject->state;
+    char size[24];
+
+    *match = (struct address_match){.page = entry->address, .time = entry->time};
+    subject_refresh(subject);
+    kernel_visit_ranges(subject->services->kernel, state->ledger, consider_live, match);
+    for (size_t i = 0; i < FREED_RANGES && i < state->freed_count; i++)
+        address_consider(match, &state->freed[i], true);
+    if (match->relation == ADDRESS_UNMATCHED)
+        return;
+
+    struct frame *site = &casualty->address_site;
+    if (!python_name_frame(&subject->target, &match->range.python, site))
+        unwind_name_caller(&subject->target, match->range.caller, clock_now() + SECOND, site);
+    history_note(&subject->history, match->range.time_ns, "%s %s at 0x%llx",
+                 match->is_freed ? "freed" : "allocated",
+                 text_from_bytes(size, sizeof(size), match->range.size), match->range.address);
+}
+
+/* Returns whether there was anything new. */
+static bool claim_log(struct subject *subject, struct casualty *casualty)
+{
+    const struct code *code;
+    struct claimant claimant = {
+        .host_pid = subject->target.who.host_pid,
+        .born = subject->target.who.born_ns,
+        .faulted_at = casualty->kind <= FINDING_HARDWARE && casualty_driver_error(casualty, &code)
+                          ? casualty->cause.time_ns
+                          : 0,
+        .device = casualty->device,
+    };
+    size_t before = casualty->log.count;
+
+    logbook_claim(&subject->services->logbook, &claimant, &casualty->log);
+    for (const struct log_entry *entry = casualty->log.entries;
+         entry < casualty->log.entries + casualty->log.count; entry++) {
+        if (entry->pid && !devices_is_pci_name(casualty->device))
+            TEXT_COPY(casualty->device, entry->device);
+        if (entry->xid->role != XID_PROCESS || casualty_is_stalled(casualty))
+            continue;
+        if (entry->has_address && !casualty->address.time)
+            place_address(subject, entry, casualty);
+        /* However the process went on to end, this came first. */
+        if (casualty->kind > FINDING_HARDWARE)
+            casualty->kind = FINDING_DEVICE_FAULT;
+        if (entry->time < casualty->time)
+            casualty->time = entry->time;
+    }
+    return casualty->log.count != before;
+}
+
+static void escalate(struct inquiry *inquiry, struct casualty *casualty, const struct observation *anomaly)
+{
+    struct subject *subject = inquiry->subject;
+    struct escalator *escalator = subject->services->escalator;
+    const struct occurrence *fault = &casualty->cause;
     struct hold hold;
-    bool is_held =
-        escalator_take_over(escalator, inquiry->target, &inquiry->custody, fault, &hold, &incident->debugger);
+    bool is_held = escalator_take_over(escalator, &subject->target, &inquiry->custody, fault, &hold,
+                                       &casualty->debugger);
     uint64_t now = clock_now();
 
     if (fault->hold == HOLD_TAKEN)
-        incident->paused = now - fault->time_ns;
+        casualty->paused = now - fault->time_ns;
     /* Half of what is left is kept for the debugger. */
-    take_stacks(inquiry, incident, snapshot, is_held ? &hold.threads : NULL,
-                is_held ? now / 2 + hold.deadline / 2 : now + UNWIND_TIME);
-    file_incident(inquiry, incident, true);
+    subject_take_stacks(subject, anomaly, is_held ? &hold.threads : NULL,
+                        is_held ? now / 2 + hold.deadline / 2 : now + UNWIND_TIME, casualty);
+    claim_log(subject, casualty);
+    file(inquiry, casualty);
     if (!is_held)
         return;
-    escalator_debug(escalator, inquiry->target, &inquiry->custody, fault, &hold, &incident->debugger);
+
+    escalator_debug(escalator, &subject->target, &inquiry->custody, fault, &hold, &casualty->debugger);
     now = clock_now();
-    incident->paused = now - fault->time_ns;
-    if (*incident->debugger.path)
+    casualty->paused = now - fault->time_ns;
+    if (*casualty->debugger.path)
         inquiry->traced_until = now < hold.deadline ? now : hold.deadline;
-    file_incident(inquiry, incident, false);
+    stacks_mend(&casualty->debugger.threads, &casualty->stacks);
+    file(inquiry, casualty);
 }
 
-static void note_last_free(struct history *history, const struct incident *incident)
+static void note_last_free(struct subject *subject, uint64_t time)
 {
-    const struct process_state *state = &incident->state;
+    const struct process_state *state = &subject->state;
     const struct range *range = &state->freed[(state->freed_count - 1) % FREED_RANGES];
     char size[24];
 
-    if (state->freed_count && !(range->flags & CALL_HANDLE) && incident->time - range->time_ns < RECENT_FREE)
-        history_note(history, range->time_ns, "last free: %s at 0x%llx",
+    if (state->freed_count && !(range->flags & CALL_HANDLE) && time - range->time_ns < RECENT_FREE)
+        history_note(&subject->history, range->time_ns, "freed %s at 0x%llx",
                      text_from_bytes(size, sizeof(size), range->size), range->address);
 }
 
-void inquiry_open(struct inquiry *inquiry, const struct finding *finding)
+/* A rank that gives up waiting, or is put down for it, has not failed anew. */
+static bool is_end_of_stall(struct inquiry *inquiry, const struct finding *finding)
 {
-    struct incident *incident = incident_new(finding, inquiry->target, &inquiry->history);
-    const struct snapshot *snapshot = finding->cause ? finding->cause->snapshot : NULL;
+    struct standstill *standstill = inquiry->stall ? &inquiry->stall->standstill : NULL;
+    bool gave_up = finding->kind == FINDING_EXITED ||
+                   (finding->kind == FINDING_CRASH && finding->cause->event.signal == SIGABRT);
 
-    if (!incident) {
-        log_line("out of memory for an incident of pid %u", inquiry->target->who.pid);
-        return;
+    if (!standstill || !(gave_up || finding->kind == FINDING_ENDED || finding->kind == FINDING_KILLED))
+        return false;
+    if (standstill->stall.state == STALL_CONFIRMED || finding->kind == FINDING_ENDED)
+        return true;
+    if (!gave_up || !activity_is_stuck(standstill->pulse.activity))
+        return false;
+    standstill->has_given_up = true;
+    return true;
+}
+
+/* Only a rank's error status can be a job's first cause, and only a device user's end is worth a line. */
+static bool is_worth_filing(const struct subject *subject, struct finding *finding)
+{
+    if (finding->kind == FINDING_EXITED && !*subject->target.identity.rank && !subject->state.progress)
+        finding->kind = FINDING_ENDED;
+    return finding->kind < FINDING_EXITED || subject_is_rank(subject);
+}
+
+static void open_casualty(struct inquiry *inquiry, struct casualty *casualty, const struct finding *finding)
+{
+    struct subject *subject = inquiry->subject;
+    const struct observation *cause = finding->cause;
+
+    casualty->churn = finding->churn;
+    casualty->state = subject->state;
+    if (cause) {
+        casualty->has_cause = true;
+        casualty->cause = cause->event;
+        casualty->who = cause->event.who;
+        casualty->file = cause->file ? *cause->file : casualty->file;
     }
     if (finding->kind == FINDING_DEVICE_FAULT)
-        note_last_free(&inquiry->history, incident);
-    if (finding->kind != FINDING_CHURN) {
-        history_mark_failure(&inquiry->history, finding->time);
-        inquiry->failure = incident;
+        note_last_free(subject, finding->time);
+    if (cause && cause->event.kind == EVENT_FAULT)
+        return escalate(inquiry, casualty, cause);
+    if (cause && cause->event.kind == EVENT_ERROR_NAMED) {
+        casualty->debugger.status = DEBUGGER_SKIPPED;
+        error_format(&casualty->debugger.reason, "the error was not certain until the process had failed");
     }
-    if (incident->has_cause && incident->cause.kind == EVENT_FAULT) {
-        escalate(inquiry, incident, snapshot);
+    if (cause && cause->event.kind > EVENT_FAULT)
+        subject_take_stacks(subject, cause, NULL, clock_now() + UNWIND_TIME, casualty);
+    if (finding->kind != FINDING_CHURN)
+        claim_log(subject, casualty);
+    file(inquiry, casualty);
+}
+
+void inquiry_open(struct inquiry *inquiry, const struct finding *found)
+{
+    struct subject *subject = inquiry->subject;
+    struct finding finding = *found;
+
+    if (finding.kind == FINDING_CHURN) {
+        struct casualty *casualty = subject_as_casualty(subject, finding.kind, finding.time);
+        if (casualty)
+            open_casualty(inquiry, casualty, &finding);
+        casualty_free(casualty);
         return;
     }
-    if (incident->has_cause && incident->cause.kind == EVENT_ERROR_NAMED) {
-        incident->debugger.status = DEBUGGER_SKIPPED;
-        error_format(&incident->debugger.reason, "the error was not certain until the process had failed");
+    subject->history.has_failed = true;
+    /* The kernel log may have told of the fault already; a finding with a stack then adds to that. */
+    if (inquiry->failure ? finding.kind > FINDING_CRASH
+                         : is_end_of_stall(inquiry, &finding) || !is_worth_filing(subject, &finding))
+        return;
+    if (!inquiry->failure)
+        inquiry->failure = subject_as_casualty(subject, finding.kind, finding.time);
+    else if (finding.kind == FINDING_HARDWARE)
+        inquiry->failure->kind = finding.kind;
+    if (inquiry->failure)
+        open_casualty(inquiry, inquiry->failure, &finding);
+}
+
+void inquiry_read_log(struct inquiry *inquiry)
+{
+    struct subject *subject = inquiry->subject;
+    struct claimant claimant = {
+        .host_pid = subject->target.who.host_pid, .born = subject->target.who.born_ns, .device = ""};
+    struct excerpt excerpt = {0};
+
+    logbook_claim(&subject->services->logbook, &claimant, &excerpt);
+    const struct log_entry *entry = excerpt_weightiest(&excerpt);
+    if (!inquiry->failure && entry && entry->xid->role >= XID_PROCESS) {
+        subject_refresh(subject);
+        subject->history.has_failed = true;
+        inquiry->failure = subject_as_casualty(subject, FINDING_DEVICE_FAULT, entry->time);
     }
-    if (finding->kind == FINDING_CHURN)
-        kernel_read_process(inquiry->services->kernel, incident->who.pid, &incident->state);
-    take_stacks(inquiry, incident, snapshot, NULL, clock_now() + UNWIND_TIME);
-    file_incident(inquiry, incident, true);
-    if (finding->kind == FINDING_CHURN)
-        incident_free(incident);
+    if (inquiry->failure && claim_log(subject, inquiry->failure))
+        file(inquiry, inquiry->failure);
+}
+
+void inquiry_note(struct inquiry *inquiry, const struct occurrence *event)
+{
+    history_note_event(&inquiry->subject->history, event);
+    if (event->kind == EVENT_EXIT) {
+        inquiry->has_ended = true;
+        inquiry->wait_status = event->code;
+    }
+}
+
+static void end_stall(struct inquiry *inquiry, bool has_recovered)
+{
+    struct standstill *standstill = &inquiry->stall->standstill;
+
+    if (has_recovered && activity_is_stuck(standstill->pulse.activity)) {
+        standstill->recovered_at = clock_now();
+        history_note(&inquiry->subject->history, standstill->recovered_at, "recovered");
+    }
+    file(inquiry, inquiry->stall);
+    casualty_free(inquiry->stall);
+    inquiry->stall = NULL;
 }
 
 void inquiry_follow(struct inquiry *inquiry, const struct occurrence *event)
 {
-    struct incident *failure = inquiry->failure;
+    struct casualty *failure = inquiry->failure;
 
+    if (inquiry->stall && event->kind == EVENT_EXIT)
+        end_stall(inquiry, !event->code && !inquiry->subject->history.has_failed);
     if (!failure)
         return;
-    if (event->kind == EVENT_RESUMED) {
+    if (event->kind == EVENT_RESUMED && failure->cause.hold == HOLD_TAKEN) {
         /* SIGCONT does not end a debugger's stop. */
-        failure->paused =
-            (event->time_ns > inquiry->traced_until ? event->time_ns : inquiry->traced_until) - failure->time;
-    } else if (event->kind == EVENT_EXIT) {
-        failure->has_ended = true;
-        failure->wait_status = event->code;
-    } else if (event->kind == EVENT_FAULT && event->time_ns != failure->time && event->hold == HOLD_TAKEN) {
-        escalator_disarm(inquiry->services->escalator, inquiry->target,
-                         &inquiry->custody); /* it is dying anyway */
-        return;
-    } else {
+        failure->paused = (event->time_ns > inquiry->traced_until ? event->time_ns : inquiry->traced_until) -
+                          failure->cause.time_ns;
+        file(inquiry, failure);
+    } else if (event->kind == EVENT_EXIT && !failure->has_ended) {
+        claim_log(inquiry->subject, failure);
+        file(inquiry, failure);
+    } else if (event->kind == EVENT_FAULT && event->time_ns != failure->cause.time_ns &&
+               event->hold == HOLD_TAKEN) {
+        /* It is dying anyway. */
+        escalator_disarm(inquiry->subject->services->escalator, &inquiry->subject->target, &inquiry->custody);
+    }
+}
+
+static void note_wait(struct subject *subject, const struct casualty *casualty)
+{
+    const char *call = casualty->stacks.count ? casualty->stacks.items->call : NULL;
+
+    if (subject->pulse.activity == ACTIVITY_IN_CALL || subject->pulse.activity == ACTIVITY_POLLING)
+        history_note(&subject->history, subject->pulse.since, "first seen %s%s",
+                     call ? "waiting in " : "polling", call ? call : "");
+}
+
+void inquiry_stall(struct inquiry *inquiry, const struct standstill *standstill)
+{
+    struct subject *subject = inquiry->subject;
+    struct threads threads = {0};
+
+    if (standstill->stall.state == STALL_NONE) {
+        /* A stall also ends when its waiters die, and then the others' ends still belong to it. */
+        if (inquiry->stall && (subject->pulse.worked_at > inquiry->stall->time ||
+                               activity_is_stuck(inquiry->stall->standstill.pulse.activity)))
+            end_stall(inquiry, target_is_alive(&subject->target) && !subject->history.has_failed);
         return;
     }
-    file_incident(inquiry, failure, false);
+    if (inquiry->stall && inquiry->stall->standstill.wave != standstill->wave)
+        end_stall(inquiry, false);
+
+    bool is_new = !inquiry->stall;
+    if (is_new && !(inquiry->stall = subject_as_casualty(subject, FINDING_HANG, clock_now())))
+        return;
+    struct casualty *casualty = inquiry->stall;
+    casualty->time = standstill->declared_at;
+    casualty->standstill = *standstill;
+    subject_show_standstill(subject, casualty, &threads);
+    claim_log(subject, casualty);
+    if (is_new)
+        note_wait(subject, casualty);
+    file(inquiry, casualty);
+    if (standstill->stall.state == STALL_CONFIRMED &&
+        escalator_debug_hang(subject->services->escalator, &subject->target, &inquiry->custody, &threads,
+                             casualty->stacks.count ? casualty->stacks.items->tid : subject->target.who.pid,
+                             &casualty->debugger, &casualty->paused)) {
+        stacks_mend(&casualty->debugger.threads, &casualty->stacks);
+        file(inquiry, casualty);
+    }
+    threads_free(&threads);
 }

@@ -1,23 +1,28 @@
-/* From one process's findings to stored incidents: gathers the evidence, escalates, and stores each step. */
+/* From one process's findings to filed casualties: gathers the evidence, escalates, and files each step. */
 #pragma once
 
-#include "agent/services.h"
-#include "incident/incident.h"
+#include "agent/subject.h"
 
 struct inquiry {
-    struct services *services;
-    const struct target *target;
+    struct subject *subject;
     struct custody custody;
-    struct history history;
     uint64_t losses_before[LOSS_KINDS];
-    struct incident *failure; /* stays open for its consequences */
-    uint64_t traced_until;    /* by our debugger */
+    /* Both stay open for what follows. */
+    struct casualty *failure;
+    struct casualty *stall;
+    uint64_t traced_until; /* by our debugger */
+    bool has_ended;
+    int wait_status;
 };
 
-void inquiry_init(struct inquiry *inquiry, struct services *services, const struct target *target,
-                  uint64_t ticket);
+void inquiry_init(struct inquiry *inquiry, struct subject *subject, uint64_t ticket);
 void inquiry_clear(struct inquiry *inquiry);
 
-/* Every event goes here, after any finding that it led to has been opened. */
-void inquiry_follow(struct inquiry *inquiry, const struct occurrence *event);
 void inquiry_open(struct inquiry *inquiry, const struct finding *finding);
+/* Every event goes to the first before any finding that it leads to is opened, and to the second after. */
+void inquiry_note(struct inquiry *inquiry, const struct occurrence *event);
+void inquiry_follow(struct inquiry *inquiry, const struct occurrence *event);
+/* Looks in the kernel log for lines about the process. */
+void inquiry_read_log(struct inquiry *inquiry);
+/* The process's job has stalled, or the stall has changed its state or is over. */
+void inquiry_stall(struct inquiry *inquiry, const struct standstill *standstill);

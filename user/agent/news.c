@@ -34,7 +34,9 @@ struct news *news_of_mapping(uint32_t pid, const struct mapping *mapping)
 
 void news_free(struct news *news)
 {
-    if (news)
-        free(news->observation);
+    if (!news)
+        return;
+    free(news->observation);
+    survey_release(news->survey);
     free(news);
 }

@@ -1,6 +1,7 @@
 /* One piece of news about a process, on its way from the event loop to that process's watch. */
 #pragma once
 
+#include "agent/survey.h"
 #include "base/mailbox.h"
 #include "detect/observation.h"
 #include "target/mappings.h"
@@ -15,6 +16,10 @@ enum news_kind {
     NEWS_PROBE,  /* probe the drivers that it has mapped */
     NEWS_WINDOW, /* a window has ended */
     NEWS_REARM,  /* there is a new guard */
+    NEWS_EXAM,   /* see whether it is getting on */
+    NEWS_LOG,    /* the kernel log has new lines */
+    NEWS_STALL,  /* this and the rest are never dropped */
+    NEWS_SURVEY,
     NEWS_END,
 };
 
@@ -25,6 +30,8 @@ struct news {
     uint64_t time;
     struct mapping mapping;
     struct observation *observation; /* owned, until someone takes it */
+    struct standstill standstill;
+    struct survey *survey; /* a reference */
     char path[];
 };
 

@@ -1,16 +1,21 @@
 #include "agent/roster.h"
 
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 
 #define RECENT_MAPPINGS 2048
+/* The kernel log may explain a failure only after the process has gone. */
+#define LINGER (3 * SECOND)
 
 struct entry {
     uint32_t pid;
     bool is_missing; /* at the last sweep */
     uint64_t born;
+    uint64_t ended_at;
+    uint32_t ns_pid, parent, mount_namespace;
     struct watch *watch;
 };
 
@@ -94,12 +99,12 @@ static struct entry *find_process(struct roster *roster, const struct who *who)
     return NULL;
 }
 
-static struct entry *begin(struct roster *roster, const struct who *who, uint32_t forked_from)
+static struct entry *begin(struct roster *roster, const struct who *who, struct entry *relative,
+                           enum kinship kinship)
 {
-    struct entry *origin = forked_from ? find(roster, forked_from) : NULL;
     struct watch *watch =
         roster->count < MAX_PROCESSES && !find(roster, who->pid)
-            ? watch_new(roster->services, who, origin ? origin->watch : NULL, ++roster->tickets)
+            ? watch_new(roster->services, who, relative ? relative->watch : NULL, kinship, ++roster->tickets)
             : NULL;
 
     if (!watch) {
@@ -109,7 +114,12 @@ static struct entry *begin(struct roster *roster, const struct who *who, uint32_
 
     struct entry *entry = &roster->entries[roster->count++];
 
-    *entry = (struct entry){.pid = who->pid, .born = who->born_ns, .watch = watch};
+    *entry = (struct entry){.pid = who->pid,
+                            .born = who->born_ns,
+                            .ns_pid = who->ns_pid,
+                            .parent = who->parent,
+                            .mount_namespace = who->mount_namespace,
+                            .watch = watch};
     flush_recent(roster, who->pid, who->born_ns, watch);
     tell(entry, NEWS_OPEN);
     return entry;
@@ -122,7 +132,7 @@ void roster_admit(struct roster *roster, const struct who *who)
     if (entry)
         tell(entry, NEWS_OPEN);
     else
-        entry = begin(roster, who, 0);
+        entry = begin(roster, who, find(roster, who->parent), KIN_CHILD);
     if (entry)
         tell(entry, NEWS_PROBE);
 }
@@ -133,7 +143,9 @@ static void route_mapping(struct roster *roster, struct news *news)
     struct entry *entry = find(roster, news->pid);
     AUTO_BUFFER struct buffer list = {0};
 
-    if (entry) {
+    if (entry && entry->ended_at) {
+        retire(roster, entry);
+    } else if (entry) {
         watch_tell(entry->watch, news);
         if (is_driver)
             tell(entry, NEWS_PROBE);
@@ -160,13 +172,54 @@ static bool deserves_watch(const struct roster *roster, const struct observation
     return event->kind == EVENT_DEVICE_USE || event->kind >= EVENT_FAULT;
 }
 
+/* The watched process whose job a process without a driver belongs to: its parent, a rank that it
+ * launched, or one in its container. */
+static struct entry *find_host(struct roster *roster, const struct who *who)
+{
+    for (struct entry *entry = roster->entries; entry < roster->entries + roster->count; entry++) {
+        struct watch_status status = watch_status(entry->watch);
+        if ((entry->pid == who->parent && entry->born < who->born_ns) ||
+            (entry->parent == who->pid && status.has_rank_number) ||
+            (status.is_in_container && entry->mount_namespace == who->mount_namespace && who->ns_pid == 1))
+            return entry;
+    }
+    return NULL;
+}
+
+static struct entry *begin_if_deserved(struct roster *roster, const struct observation *observation)
+{
+    const struct occurrence *event = &observation->event;
+    bool is_kill = event->kind == EVENT_SIGNALLED && event->signal == SIGKILL;
+    struct entry *host;
+
+    if (event->forked_from && (is_kill || deserves_watch(roster, observation)))
+        return begin(roster, &event->who, find(roster, event->forked_from), KIN_FORKED);
+    if (deserves_watch(roster, observation))
+        return begin(roster, &event->who, find(roster, event->who.parent), KIN_CHILD);
+    if ((is_kill || (event->kind == EVENT_FATAL_SIGNAL && event->signal == SIGBUS)) &&
+        (host = find_host(roster, &event->who)))
+        return begin(roster, &event->who, host, KIN_BYSTANDER);
+    return NULL;
+}
+
+/* A checkpoint tool names its subject by the pid that it sees. */
+static struct entry *find_checkpointed(struct roster *roster, const struct occurrence *event)
+{
+    for (struct entry *entry = roster->entries; entry < roster->entries + roster->count; entry++)
+        if (entry->ns_pid == (uint32_t)event->code && entry->mount_namespace == event->who.mount_namespace)
+            return entry;
+    return event->who.pid == event->who.ns_pid ? find(roster, event->code) : NULL;
+}
+
 static void route_observation(struct roster *roster, struct news *news)
 {
     struct occurrence event = news->observation->event;
-    struct entry *entry = find_process(roster, &event.who);
+    bool is_checkpoint = event.kind == EVENT_SUSPENDS || event.kind == EVENT_RESUMES;
+    struct entry *entry =
+        is_checkpoint ? find_checkpointed(roster, &event) : find_process(roster, &event.who);
 
-    if (!entry && deserves_watch(roster, news->observation))
-        entry = begin(roster, &event.who, event.forked_from);
+    if (!entry)
+        entry = begin_if_deserved(roster, news->observation);
     if (!entry) {
         news_free(news);
         return;
@@ -174,6 +227,8 @@ static void route_observation(struct roster *roster, struct news *news)
     watch_tell(entry->watch, news);
     if (event.kind == EVENT_DEVICE_USE)
         tell(entry, NEWS_PROBE);
+    else if (event.kind == EVENT_EXIT && event.code)
+        entry->ended_at = event.time_ns;
     else if (event.kind == EVENT_EXIT)
         retire(roster, entry);
 }
@@ -200,6 +255,17 @@ void roster_tell_all(struct roster *roster, enum news_kind kind)
         tell(&roster->entries[i], kind);
 }
 
+size_t roster_size(const struct roster *roster)
+{
+    return roster->count;
+}
+
+void roster_visit(struct roster *roster, void (*visit)(void *context, struct watch *watch), void *context)
+{
+    for (size_t i = 0; i < roster->count; i++)
+        visit(context, roster->entries[i].watch);
+}
+
 bool roster_sweep(struct roster *roster)
 {
     /* Missing twice in a row, so that its last events have had time to arrive. */
@@ -208,7 +274,7 @@ bool roster_sweep(struct roster *roster)
         char path[32];
 
         snprintf(path, sizeof(path), "/proc/%u", entry->pid);
-        if (entry->is_missing)
+        if (entry->ended_at ? clock_now() - entry->ended_at > LINGER : entry->is_missing)
             retire(roster, entry);
         else
             entry->is_missing = access(path, F_OK) && errno == ENOENT;

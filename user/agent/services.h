@@ -1,6 +1,7 @@
 /* What all watches share. Each part is safe on any thread. */
 #pragma once
 
+#include "agent/docket.h"
 #include "escalate/escalator.h"
 #include "incident/store.h"
 #include "probe/library.h"
@@ -10,6 +11,12 @@ struct services {
     struct libraries *libraries;
     struct escalator *escalator;
     struct store *store;
+    struct docket *docket;
+    struct logbook logbook;
+    uint64_t serials;
+    uint64_t hang_after;
+    bool keeps_stderr;
+    bool has_uprobes;
     uint64_t started;
     const char *blindness; /* why calls' results are not seen; NULL if they are */
     unsigned busy;         /* how many mailboxes are at work */

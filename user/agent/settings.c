@@ -63,21 +63,23 @@ static int set_escalate(struct settings *settings, const char *value, struct err
     enum {
         OFF,
         FATAL,
+        HANG,
         DEVICE
     };
     AUTO_FREE char *list = strdup(value);
     unsigned chosen = 0;
 
     for (char *rest = list, *word; (word = strsep(&rest, ", "));) {
-        int step = *word ? choose_word(word, "off|fatal|device", error) : 0;
+        int step = *word ? choose_word(word, "off|fatal|hang|device", error) : 0;
 
         if (step < 0)
             return step;
         chosen |= *word ? 1U << step : 0;
     }
     if (!chosen || (chosen & 1U << OFF && chosen != 1U << OFF))
-        return error_set(error, EINVAL, "give off alone, or fatal, or fatal,device");
+        return error_set(error, EINVAL, "give off alone, or any of fatal,hang,device");
     settings->escalation.enabled = chosen != 1U << OFF;
+    settings->escalation.on_hang = chosen & 1U << HANG;
     settings->escalation.debugger.device_attach = chosen & 1U << DEVICE;
     return 0;
 }
@@ -87,12 +89,32 @@ static int set_debugger(struct settings *settings, const char *value, struct err
     return set_text(&settings->debugger, value, error);
 }
 
+static int set_switch(bool *slot, const char *value, struct error *error)
+{
+    int choice = choose_word(value, "off|on|no|yes|false|true|0|1", error);
+
+    *slot = choice % 2 == 1;
+    return choice < 0 ? choice : 0;
+}
+
 static int set_image_debugger(struct settings *settings, const char *value, struct error *error)
 {
-    int choice = choose_word(value, "false|true|no|yes|off|on|0|1", error);
+    return set_switch(&settings->escalation.debugger.allow_image, value, error);
+}
 
-    settings->escalation.debugger.allow_image = choice % 2 == 1;
-    return choice < 0 ? choice : 0;
+static int set_stderr_tail(struct settings *settings, const char *value, struct error *error)
+{
+    return set_switch(&settings->keeps_stderr, value, error);
+}
+
+static int set_kmsg(struct settings *settings, const char *value, struct error *error)
+{
+    return set_text(&settings->kmsg, value, error);
+}
+
+static int set_hang_after(struct settings *settings, const char *value, struct error *error)
+{
+    return set_span(&settings->hang_after, value, error);
 }
 
 static int set_max_pause(struct settings *settings, const char *value, struct error *error)
@@ -136,12 +158,16 @@ static const struct option {
     const char *help;
 } options[] = {
     {"cgroup", "PATH", NULL, set_cgroup, "watch this cgroup and those below it, not the node"},
-    {"escalate", "STEPS", "fatal", set_escalate, "off, fatal, or fatal,device, which can kill a faulted job"},
+    {"escalate", "STEPS", "fatal", set_escalate, "off, or any of fatal,hang,device; the last can kill a job"},
     {"debugger", "PATH", NULL, set_debugger, "use this one, not the first cuda-gdb or gdb found"},
     {"image-debugger", NULL, NULL, set_image_debugger, "allow the debugger in the job's image"},
     {"max-pause", "DURATION", "10s", set_max_pause, "the longest that a faulted process is held"},
+    {"hang-after", "DURATION", "120s", set_hang_after,
+     "a job that waits this long without progress has hung"},
     {"window", "DURATION", "60s", set_window, "the span over which churn is judged"},
     {"library", "PATH", NULL, add_library, "probe this driver file from the start; may be repeated"},
+    {"kmsg", "PATH", NULL, set_kmsg, "a file or FIFO of kernel log lines, in place of /dev/kmsg"},
+    {"stderr-tail", "on|off", "on", set_stderr_tail, "keep the last 4 KiB of a failed process's stderr"},
     {"probes", "DEPTH", "full", set_probes, "full, entry (no return probes) or none (signals only)"},
     {"attach", "METHOD", "auto", set_attach, "auto, multi (uprobe_multi) or perf"},
     {"state-dir", "DIR", DEFAULT_STATE_DIR, set_state_dir, "where incidents are kept"},
@@ -258,6 +284,7 @@ void settings_free(struct settings *settings)
     free(settings->state_dir);
     free(settings->cgroup);
     free(settings->debugger);
+    free(settings->kmsg);
     for (size_t i = 0; i < settings->library_count; i++)
         free(settings->libraries[i]);
     *settings = (struct settings){0};
@@ -269,7 +296,7 @@ void settings_print_flags(FILE *out)
         char usage[40];
 
         snprintf(usage, sizeof(usage), "--%s %s", option->name, option->argument ? option->argument : "");
-        fprintf(out, "  %-21s %s", usage, option->help);
+        fprintf(out, "  %-22s %s", usage, option->help);
         if (option->fallback)
             fprintf(out, " (%s)", option->fallback);
         fputc('\n', out);

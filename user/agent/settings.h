@@ -15,6 +15,9 @@ struct settings {
     char *debugger;
     char *libraries[MAX_NAMED_LIBRARIES];
     size_t library_count;
+    char *kmsg; /* NULL for the default */
+    bool keeps_stderr;
+    uint64_t hang_after;
     uint64_t window;
     enum probe_depth depth;
     enum attach_method method;

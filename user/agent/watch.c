@@ -1,122 +1,278 @@
 #include "agent/watch.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
-#include "agent/coverage.h"
+#include "agent/exam.h"
 #include "agent/inquiry.h"
 #include "base/clock.h"
+#include "base/mailbox.h"
 #include "detect/churn.h"
 #include "detect/failure.h"
 
 #define MAX_BACKLOG (2UL * MAX_MAPPINGS)
 
 struct watch {
-    struct services *services;
     struct mailbox mailbox;
     unsigned references;
-    pthread_mutex_t target_lock; /* held to change the target, and by a forked child to read it */
-    struct target target;
-    struct watch *origin;
+    unsigned is_queued;          /* a bit for each kind of news that need not wait twice */
+    pthread_mutex_t target_lock; /* held to change the target, and by a relative to read it */
+    pthread_mutex_t status_lock;
+    struct watch_status status;
+    struct watch *relative;
+    enum kinship kinship;
     bool is_open;
-    uint64_t ledger; /* of its row in BPF; zero until it has one */
-    struct coverage coverage;
+    struct subject subject;
     struct failure_detector failure;
     struct churn_detector churn;
+    struct exam exam;
     struct inquiry inquiry;
 };
 
 static void release(struct watch *watch)
 {
     if (watch && __atomic_sub_fetch(&watch->references, 1, __ATOMIC_ACQ_REL) == 0) {
-        target_close(&watch->target);
+        target_close(&watch->subject.target);
         free(watch);
     }
 }
 
+struct watch_status watch_status(struct watch *watch)
+{
+    pthread_mutex_lock(&watch->status_lock);
+    struct watch_status status = watch->status;
+    pthread_mutex_unlock(&watch->status_lock);
+    return status;
+}
+
+static void publish_status(struct watch *watch)
+{
+    const struct subject *subject = &watch->subject;
+
+    pthread_mutex_lock(&watch->status_lock);
+    watch->status = (struct watch_status){
+        .job = subject->job,
+        .is_rank = subject_is_rank(subject) && !watch->inquiry.failure && !watch->inquiry.has_ended,
+        .has_rank_number = *subject->target.identity.rank,
+        .is_in_container = *subject->target.identity.container,
+        .pulse = subject->pulse,
+    };
+    pthread_mutex_unlock(&watch->status_lock);
+}
+
+/* Where its surroundings do not name a job, the family does: a watched parent's, or the launcher's. */
+static uint64_t job_of(const struct target *target, struct watch *relative)
+{
+    uint64_t inherited = relative ? watch_status(relative).job : 0;
+
+    if (target->identity.job_key || inherited)
+        return target->identity.job_key ? target->identity.job_key : inherited;
+    return target->who.parent > 1 && (*target->identity.rank || target->who.parent_leads) ? target->who.parent
+                                                                                          : target->who.pid;
+}
+
 static void open_target(struct watch *watch)
 {
+    struct target *target = &watch->subject.target;
+    struct watch *relative = watch->relative;
+
     pthread_mutex_lock(&watch->target_lock);
-    if (watch->origin) {
-        pthread_mutex_lock(&watch->origin->target_lock);
-        target_inherit(&watch->target, &watch->origin->target);
-        pthread_mutex_unlock(&watch->origin->target_lock);
+    if (relative && watch->kinship != KIN_CHILD) {
+        pthread_mutex_lock(&relative->target_lock);
+        if (watch->kinship == KIN_FORKED)
+            target_inherit(target, &relative->subject.target);
+        else
+            identity_share_job(&target->identity, &relative->subject.target.identity);
+        pthread_mutex_unlock(&relative->target_lock);
     }
-    if (watch->is_open)
-        mappings_read(&watch->target.mappings, watch->target.proc);
-    else
-        target_open(&watch->target);
+    if (watch->is_open) {
+        mappings_read(&target->mappings, target->proc);
+    } else {
+        target_open(target);
+        watch->subject.job = watch->kinship == KIN_BYSTANDER && relative ? watch_status(relative).job
+                                                                         : job_of(target, relative);
+    }
     watch->is_open = true;
     pthread_mutex_unlock(&watch->target_lock);
-    release(watch->origin);
-    watch->origin = NULL;
+    release(relative);
+    watch->relative = NULL;
 }
 
 static void end_window(struct watch *watch)
 {
-    struct kernel *kernel = watch->services->kernel;
-    struct process_state state;
+    struct subject *subject = &watch->subject;
     struct finding finding;
 
-    if (kernel_read_process(kernel, watch->target.who.pid, &state) || state.ledger != watch->ledger)
+    if (!subject_refresh(subject))
         return;
-
-    enum churn_verdict verdict = churn_judge(&watch->churn, &state.memory, clock_now(), &finding);
-
+    enum churn_verdict verdict = churn_judge(&watch->churn, &subject->state.memory, clock_now(), &finding);
     if (verdict == CHURN_SUSPECTED)
-        kernel_request_sample(kernel, watch->target.who.pid);
+        kernel_request_sample(subject->services->kernel, subject->target.who.pid);
     else if (verdict == CHURN_FOUND)
         inquiry_open(&watch->inquiry, &finding);
 }
 
+/* What a failure will need, and can be learned only while the process lives. */
+static void prepare_for_failure(struct watch *watch)
+{
+    struct subject *subject = &watch->subject;
+    struct target *target = &subject->target;
+
+    if (!subject->ledger || !target_is_alive(target))
+        return;
+    stderr_tap_open(&subject->tap, subject->services, target, subject->ledger);
+
+    struct interpreter python = target->python;
+    if (interpreter_find(&python, &target->mappings, target->identity.executable, target->proc,
+                         target->root) &&
+        target_is_alive(target))
+        kernel_set_python(subject->services->kernel, target->who.pid, &python.layout);
+    pthread_mutex_lock(&watch->target_lock);
+    target->python = python;
+    pthread_mutex_unlock(&watch->target_lock);
+}
+
 static void probe(struct watch *watch)
 {
-    struct services *services = watch->services;
-    uint32_t pid = watch->target.who.pid;
-    struct process_state state;
+    struct subject *subject = &watch->subject;
+    struct services *services = subject->services;
+    uint32_t pid = subject->target.who.pid;
 
-    if (!coverage_is_wanted(services, &watch->target.mappings))
+    if (!coverage_is_wanted(services, &subject->target.mappings))
         return;
     /* The row comes first, because BPF follows stops and exits only for a process that has one. */
-    if (!watch->ledger && target_is_alive(&watch->target) && kernel_add_process(services->kernel, pid) == 0 &&
-        kernel_read_process(services->kernel, pid, &state) == 0) {
-        watch->ledger = state.ledger;
-        escalator_arm(services->escalator, &watch->target, &watch->inquiry.custody);
+    if (!subject->ledger && target_is_alive(&subject->target) &&
+        kernel_add_process(services->kernel, pid) == 0 &&
+        kernel_read_process(services->kernel, pid, &subject->state) == 0) {
+        subject->ledger = subject->state.ledger;
+        escalator_arm(services->escalator, &subject->target, &watch->inquiry.custody);
     }
-    coverage_extend(&watch->coverage, services, &watch->target, &watch->inquiry.history);
+    coverage_extend(&subject->coverage, services, &subject->target, &subject->history);
+    prepare_for_failure(watch);
+}
+
+static void note_stopper(struct subject *subject, const struct occurrence *event)
+{
+    bool is_stop = event->kind == EVENT_SIGNALLED && event->signal >= SIGSTOP && event->signal <= SIGTTOU;
+
+    /* Slurm follows SIGTSTP with SIGSTOP, and a tracer's own SIGSTOP is part of its attach. */
+    if (event->kind == EVENT_TRACED ||
+        (is_stop && !(subject->stopper.peer == event->peer && subject->stopper.time_ns)))
+        subject->stopper = *event;
+}
+
+/* A bystander's own crashes and kills are its parent's business. */
+static bool concerns_the_job(const struct watch *watch, const struct finding *finding)
+{
+    return watch->kinship != KIN_BYSTANDER || watch->subject.ledger || finding->kind == FINDING_HOST_OOM ||
+           finding->kind == FINDING_CRASH ||
+           (finding->kind == FINDING_KILLED &&
+            !(finding->cause->event.flags & FROM_ANCESTOR && finding->cause->event.who.parent_leads));
 }
 
 static void observe(struct watch *watch, struct observation *observation)
 {
+    struct subject *subject = &watch->subject;
     struct occurrence event = observation->event;
     struct finding finding;
 
-    if (event.kind == EVENT_ALLOC_SAMPLE) {
-        churn_keep_sample(&watch->churn, observation);
-        return;
-    }
-    history_note_event(&watch->inquiry.history, &event);
-    if (failure_observe(&watch->failure, observation, &finding))
+    if (observation->state.ledger)
+        subject->state = observation->state;
+    if (event.kind == EVENT_ALLOC_SAMPLE)
+        return churn_keep_sample(&watch->churn, observation);
+    if (event.kind == EVENT_NOISY && event.code == CALL_LAUNCH)
+        exam_stand_down(&watch->exam);
+    else if (event.kind == EVENT_NOISY)
+        stderr_tap_shed(&subject->tap, &subject->history);
+    else if (event.kind == EVENT_SUSPENDS || event.kind == EVENT_RESUMES)
+        watch->exam.is_checkpointed = event.kind == EVENT_SUSPENDS;
+    note_stopper(subject, &event);
+    inquiry_note(&watch->inquiry, &event);
+    if (failure_observe(&watch->failure, observation, &finding) && concerns_the_job(watch, &finding))
         inquiry_open(&watch->inquiry, &finding);
     inquiry_follow(&watch->inquiry, &event);
 }
 
+static void examine(struct watch *watch, struct survey *survey)
+{
+    struct subject *subject = &watch->subject;
+    struct threads threads = {0};
+
+    if (!subject->ledger || watch->inquiry.has_ended)
+        return;
+    if (subject->services->has_uprobes || survey)
+        exam_run(&watch->exam, subject, survey != NULL);
+    if (!survey)
+        return prepare_for_failure(watch);
+
+    struct casualty *casualty =
+        subject_is_rank(subject) ? subject_as_casualty(subject, FINDING_HANG, clock_now()) : NULL;
+    if (!casualty)
+        return;
+    subject_show_standstill(subject, casualty, &threads);
+    threads_free(&threads);
+    survey_add(survey, casualty);
+}
+
 static void end(struct watch *watch)
 {
-    struct services *services = watch->services;
-    uint32_t pid = watch->target.who.pid;
-    struct process_state state;
+    struct subject *subject = &watch->subject;
+    struct services *services = subject->services;
 
-    escalator_disarm(services->escalator, &watch->target, &watch->inquiry.custody);
+    escalator_disarm(services->escalator, &subject->target, &watch->inquiry.custody);
     /* A row that was added just as the process exited or ran another program would stay for ever. */
-    if (kernel_read_process(services->kernel, pid, &state) == 0 && state.ledger == watch->ledger &&
-        !target_is_alive(&watch->target))
-        kernel_remove_process(services->kernel, pid);
+    if (subject_refresh(subject) && !target_is_alive(&subject->target))
+        kernel_remove_process(services->kernel, subject->target.who.pid);
     inquiry_clear(&watch->inquiry);
     failure_clear(&watch->failure);
     churn_clear(&watch->churn);
-    coverage_clear(&watch->coverage, services);
-    release(watch->origin);
+    exam_stand_down(&watch->exam);
+    coverage_clear(&subject->coverage, services, &subject->tap.probe);
+    stderr_tap_close(&subject->tap, services);
+    release(watch->relative);
     release(watch);
+}
+
+static void add_mapping(struct watch *watch, const struct mapping *mapping)
+{
+    pthread_mutex_lock(&watch->target_lock);
+    if (mappings_add(&watch->subject.target.mappings, mapping))
+        kernel_count_loss(watch->subject.services->kernel, LOSS_MAPPING_RING, 1);
+    pthread_mutex_unlock(&watch->target_lock);
+}
+
+static void act_on(struct watch *watch, struct news *news)
+{
+    struct subject *subject = &watch->subject;
+
+    switch (news->kind) {
+    case NEWS_MAPPED:
+        return add_mapping(watch, &news->mapping);
+    case NEWS_OBSERVED:
+        observe(watch, news->observation);
+        news->observation = NULL;
+        return;
+    case NEWS_OPEN:
+        return open_target(watch);
+    case NEWS_PROBE:
+        return probe(watch);
+    case NEWS_WINDOW:
+        return end_window(watch);
+    case NEWS_EXAM:
+    case NEWS_SURVEY:
+        return examine(watch, news->survey);
+    case NEWS_STALL:
+        return inquiry_stall(&watch->inquiry, &news->standstill);
+    case NEWS_LOG:
+        return inquiry_read_log(&watch->inquiry);
+    case NEWS_REARM:
+        if (watch->inquiry.custody.armed)
+            escalator_arm(subject->services->escalator, &subject->target, &watch->inquiry.custody);
+        return;
+    case NEWS_EXECED:
+    case NEWS_END:
+        return;
+    }
 }
 
 static bool read_news(void *context, struct letter *letter)
@@ -125,69 +281,51 @@ static bool read_news(void *context, struct letter *letter)
     struct news *news = (struct news *)letter;
     enum news_kind kind = news->kind;
 
-    switch (kind) {
-    case NEWS_MAPPED:
-        pthread_mutex_lock(&watch->target_lock);
-        if (mappings_add(&watch->target.mappings, &news->mapping))
-            kernel_count_loss(watch->services->kernel, LOSS_MAPPING_RING, 1);
-        pthread_mutex_unlock(&watch->target_lock);
-        break;
-    case NEWS_OBSERVED:
-        observe(watch, news->observation);
-        news->observation = NULL;
-        break;
-    case NEWS_OPEN:
-        open_target(watch);
-        break;
-    case NEWS_PROBE:
-        probe(watch);
-        break;
-    case NEWS_WINDOW:
-        end_window(watch);
-        break;
-    case NEWS_REARM:
-        if (watch->inquiry.custody.armed)
-            escalator_arm(watch->services->escalator, &watch->target, &watch->inquiry.custody);
-        break;
-    case NEWS_EXECED:
-        break;
-    case NEWS_END:
-        end(watch);
-        break;
-    }
+    __atomic_and_fetch(&watch->is_queued, ~(1U << kind), __ATOMIC_ACQ_REL);
+    act_on(watch, news);
     news_free(news);
+    if (kind == NEWS_END)
+        end(watch);
+    else
+        publish_status(watch);
     return kind != NEWS_END;
 }
 
-struct watch *watch_new(struct services *services, const struct who *who, struct watch *origin,
-                        uint64_t ticket)
+struct watch *watch_new(struct services *services, const struct who *who, struct watch *relative,
+                        enum kinship kinship, uint64_t ticket)
 {
     struct watch *watch = calloc(1, sizeof(*watch));
 
     if (!watch)
         return NULL;
-    watch->services = services;
     watch->references = 1;
-    watch->origin = origin;
-    if (origin)
-        __atomic_add_fetch(&origin->references, 1, __ATOMIC_RELAXED);
+    watch->relative = relative;
+    watch->kinship = kinship;
+    if (relative)
+        __atomic_add_fetch(&relative->references, 1, __ATOMIC_RELAXED);
     pthread_mutex_init(&watch->target_lock, NULL);
-    target_init(&watch->target, who);
-    inquiry_init(&watch->inquiry, services, &watch->target, ticket);
+    pthread_mutex_init(&watch->status_lock, NULL);
+    watch->subject.services = services;
+    watch->subject.tap = STDERR_TAP_NONE;
+    target_init(&watch->subject.target, who);
+    inquiry_init(&watch->inquiry, &watch->subject, ticket);
     mailbox_init(&watch->mailbox, read_news, watch, &services->busy);
     return watch;
 }
 
 void watch_tell(struct watch *watch, struct news *news)
 {
-    bool is_vital = news && (news->kind == NEWS_END ||
+    bool is_vital = news && (news->kind >= NEWS_STALL ||
                              (news->observation && news->observation->event.kind >= EVENT_EXIT));
+    unsigned bit = news && (news->kind == NEWS_EXAM || news->kind == NEWS_LOG) ? 1U << news->kind : 0;
 
-    if (news && (is_vital || mailbox_backlog(&watch->mailbox) < MAX_BACKLOG)) {
+    if (__atomic_fetch_or(&watch->is_queued, bit, __ATOMIC_ACQ_REL) & bit) {
+        news_free(news);
+    } else if (news && (is_vital || bit || mailbox_backlog(&watch->mailbox) < MAX_BACKLOG)) {
         mailbox_post(&watch->mailbox, &news->letter);
-        return;
+    } else {
+        kernel_count_loss(watch->subject.services->kernel,
+                          news && news->kind == NEWS_MAPPED ? LOSS_MAPPING_RING : LOSS_EVENT_RING, 1);
+        news_free(news);
     }
-    kernel_count_loss(watch->services->kernel,
-                      news && news->kind == NEWS_MAPPED ? LOSS_MAPPING_RING : LOSS_EVENT_RING, 1);
-    news_free(news);
 }

@@ -7,8 +7,25 @@
 
 struct watch;
 
-/* origin is the watch of the process that this one was forked from, or NULL. */
-struct watch *watch_new(struct services *services, const struct who *who, struct watch *origin,
-                        uint64_t ticket);
+enum kinship {
+    KIN_FORKED,    /* from the relative, whose mappings it has */
+    KIN_CHILD,     /* of the relative, running a program of its own */
+    KIN_BYSTANDER, /* it has no driver, and belongs to the relative's job */
+};
+
+/* The relative may be NULL. */
+struct watch *watch_new(struct services *services, const struct who *who, struct watch *relative,
+                        enum kinship kinship, uint64_t ticket);
 /* Takes over the news, which may be NULL. After NEWS_END the watch frees itself. */
 void watch_tell(struct watch *watch, struct news *news);
+
+struct watch_status {
+    uint64_t job;
+    bool is_rank; /* and has not failed */
+    bool has_rank_number;
+    bool is_in_container;
+    struct pulse pulse;
+};
+
+/* Does not block. */
+struct watch_status watch_status(struct watch *watch);

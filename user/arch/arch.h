@@ -32,5 +32,7 @@ void arch_leave_trampoline(__u64 *registers, const uint64_t *stack);
 /* Undoes a call that jumped to where no code is, given the stack's top word. */
 void arch_undo_call(__u64 *registers, uint64_t top);
 
+/* Makes the registers those of a probed call's caller, given the word below its return address. */
+void arch_return_through(__u64 *registers, const struct return_slot *slot, uint64_t below);
 /* Whether a stack holds the frame of a signal that interrupted those registers. */
 bool arch_has_signal_frame(const struct snapshot *snapshot, const __u64 *interrupted);

@@ -140,6 +140,15 @@ void arch_undo_call(__u64 *registers, uint64_t top)
     registers[RSP] += sizeof(top);
 }
 
+void arch_return_through(__u64 *registers, const struct return_slot *slot, uint64_t below)
+{
+    /* A function that uses %rbp saves it first, and a frame pointer points a little way up the stack. */
+    if (below > slot->location && below - slot->location < STACK_PAGES * STACK_PAGE)
+        registers[RBP] = below;
+    registers[RIP] = slot->address;
+    registers[RSP] = slot->location + sizeof(below);
+}
+
 bool arch_has_signal_frame(const struct snapshot *snapshot, const __u64 *interrupted)
 {
     /* The frame's sigcontext keeps these two side by side. */

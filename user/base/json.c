@@ -2,8 +2,12 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
+
+#define MAX_TEXT 8192
 
 static void attach(cJSON *parent, const char *name, cJSON *item)
 {
@@ -13,7 +17,7 @@ static void attach(cJSON *parent, const char *name, cJSON *item)
 
 void json_add_text(cJSON *parent, const char *name, const char *text)
 {
-    char clean[2048];
+    char clean[MAX_TEXT];
 
     if (text && *text)
         attach(parent, name, cJSON_CreateString(text_clean(clean, sizeof(clean), text)));
@@ -61,5 +65,36 @@ double json_number(const cJSON *object, const char *name)
 {
     const cJSON *item = json_member(object, name);
 
+    if (cJSON_IsRaw(item))
+        return strtod(item->valuestring, NULL);
     return cJSON_IsNumber(item) ? item->valuedouble : 0;
+}
+
+void json_add_milliseconds(cJSON *object, const char *name, uint64_t from, uint64_t to)
+{
+    int64_t microseconds = (int64_t)(to - from) / 1000;
+
+    cJSON_AddNumberToObject(object, name, (double)microseconds / 1000);
+}
+
+static void clean_text(char **text)
+{
+    char clean[MAX_TEXT];
+    char *copy = *text ? strdup(text_clean(clean, sizeof(clean), *text)) : NULL;
+
+    if (copy) {
+        free(*text);
+        *text = copy;
+    } else if (*text) {
+        **text = '\0';
+    }
+}
+
+void json_clean(cJSON *json)
+{
+    for (; json; json = json->next) {
+        clean_text(&json->string);
+        clean_text(&json->valuestring);
+        json_clean(json->child);
+    }
 }

@@ -16,7 +16,12 @@ void json_add_text(cJSON *parent, const char *name, const char *text);
 /* Exact, where cJSON's own numbers are doubles. */
 void json_add_integer(cJSON *object, const char *name, int64_t value);
 void json_add_address(cJSON *object, const char *name, uint64_t address);
+/* To the microsecond. */
+void json_add_milliseconds(cJSON *object, const char *name, uint64_t from, uint64_t to);
 cJSON *json_append_object(cJSON *array);
+
+/* Cleans every name and string of a document from elsewhere. */
+void json_clean(cJSON *json);
 
 /* All three accept NULL and missing members; they then give NULL, "" and 0. */
 cJSON *json_member(const cJSON *object, const char *name);

@@ -63,6 +63,15 @@ char *text_clean(char *out, size_t size, const char *text)
     return out;
 }
 
+size_t text_prefix(const char *text, size_t most)
+{
+    size_t length = strnlen(text, most);
+
+    while (length && (text[length] & 0xc0) == 0x80)
+        length--;
+    return length;
+}
+
 bool text_starts(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
@@ -135,5 +144,16 @@ char *text_from_bytes(char *out, size_t size, uint64_t bytes)
     for (; value >= 1024 && unit + 1 < COUNT(names); unit++)
         value /= 1024;
     snprintf(out, size, "%.4g %s", value, names[unit]);
+    return out;
+}
+
+char *text_from_duration(char *out, size_t size, uint64_t nanoseconds)
+{
+    if (nanoseconds < SECOND - MILLISECOND)
+        snprintf(out, size, "%.3g ms", (double)nanoseconds / MILLISECOND);
+    else if (nanoseconds < 10 * MINUTE)
+        snprintf(out, size, "%.3g s", (double)nanoseconds / SECOND);
+    else
+        snprintf(out, size, "%.0f min", (double)nanoseconds / MINUTE);
     return out;
 }

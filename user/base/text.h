@@ -15,6 +15,8 @@ void text_copy(char *out, size_t size, const char *text);
 /* Gives valid UTF-8 with \xNN in place of anything that could steer a terminal. Returns out. */
 char *text_clean(char *out, size_t size, const char *text);
 
+/* The length of the longest start of UTF-8 text that has whole characters and at most that many bytes. */
+size_t text_prefix(const char *text, size_t most);
 bool text_starts(const char *text, const char *prefix);
 const char *text_basename(const char *path);
 uint64_t text_hash(uint64_t hash, const char *text);
@@ -24,3 +26,5 @@ int text_to_duration(const char *text, uint64_t *nanoseconds);
 int text_to_bytes(const char *text, uint64_t *bytes);
 /* "512 MiB". Returns out. */
 char *text_from_bytes(char *out, size_t size, uint64_t bytes);
+/* "41 ms", "2.5 s" or "12 min". Returns out. */
+char *text_from_duration(char *out, size_t size, uint64_t nanoseconds);

@@ -5,3 +5,6 @@ int command_run(char **argv);
 int command_incidents(char **argv);
 int command_why(char **argv);
 int command_doctor(char **argv);
+int command_stuck(char **argv);
+int command_decode(char **argv);
+int command_bundle(char **argv);

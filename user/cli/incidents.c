@@ -23,14 +23,17 @@ static void print_row(void *context, const char *document)
     screen_list_row(stdout, incident);
 }
 
-static int list(const struct reader *reader, struct store *store, struct error *error)
+static int list(struct reader *reader, struct error *error)
 {
+    struct store *store = reader_store(reader, error);
     bool is_first = true;
 
+    if (!store)
+        return -1;
     if (reader->json)
         fputs("[", stdout);
 
-    int count = store_each(store, reader->json ? print_document : print_row, &is_first, error);
+    int count = store_each(store, reader->all, reader->json ? print_document : print_row, &is_first, error);
 
     if (count < 0)
         return count;
@@ -44,11 +47,13 @@ static int list(const struct reader *reader, struct store *store, struct error *
 int command_incidents(char **argv)
 {
     struct reader reader = {
-        .usage = "Usage: faultline incidents [--json] [--state-dir DIR] [--config FILE]\n\n"
-                 "Lists the stored incidents, oldest first. The agent need not be running.\n\n"
+        .usage = "Usage: faultline incidents [--all] [--json] [--state-dir DIR] [--config FILE]\n\n"
+                 "Lists the stored incidents, oldest first. The agent need not be running. --all adds the\n"
+                 "waits that never became more than provisional.\n\n"
                  "Examples:\n"
                  "  faultline incidents\n"
                  "  faultline incidents --json | jq '.[] | select(.blame == \"hardware\")'",
+        .takes = TAKES_ALL,
         .read = list,
     };
 

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "escalate/guard_process.h"
 #include "escalate/launch.h"
+#include "probe/landmarks.h"
 #include "probe/selftest.h"
 #include "probe/sites.h"
 #include "target/unwinder.h"
@@ -18,6 +19,9 @@ static const struct {
     {"run", command_run, "watch the node, a cgroup or one command, and record what goes wrong"},
     {"incidents", command_incidents, "list what was recorded"},
     {"why", command_why, "explain one incident: cause, blame and what to do"},
+    {"stuck", command_stuck, "show where each running job's ranks and threads wait"},
+    {"decode", command_decode, "explain the GPU errors in a saved kernel log"},
+    {"bundle", command_bundle, "pack one incident into a file for a ticket"},
     {"doctor", command_doctor, "check what works on this machine, and what a probe costs"},
 };
 
@@ -29,6 +33,7 @@ static const struct {
     {LAUNCH_HELPER, launch_main},
     {SELFTEST_HELPER, selftest_helper_main},
     {SITES_HELPER, sites_helper_main},
+    {LANDMARKS_HELPER, landmarks_helper_main},
     {UNWINDER_HELPER, unwinder_main},
 };
 

@@ -1,11 +1,15 @@
 #include "cli/reader.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "agent/settings.h"
+#include "base/cleanup.h"
 #include "base/text.h"
+
+static bool is_flag(const char *word, const char *name)
+{
+    return text_starts(word, name) && strchr("=", word[strlen(name)]);
+}
 
 /* Keeps the flags that say where the store is, for settings_read(), which knows the config file too. */
 static int read_words(struct reader *reader, char **argv, struct error *error)
@@ -13,20 +17,25 @@ static int read_words(struct reader *reader, char **argv, struct error *error)
     int kept = 1;
 
     for (char **word = argv + 1; *word; word++) {
-        bool has_value = strcmp(*word, "--state-dir") == 0 || strcmp(*word, "--config") == 0;
-
-        if (has_value || text_starts(*word, "--state-dir=") || text_starts(*word, "--config=") ||
-            strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
+        if (is_flag(*word, "--state-dir") || is_flag(*word, "--config")) {
             argv[kept++] = *word;
-            if (has_value && word[1])
+            if (!strchr(*word, '=') && word[1])
                 argv[kept++] = *++word;
+        } else if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
+            argv[kept++] = *word;
         } else if (strcmp(*word, "--json") == 0) {
             reader->json = true;
-        } else if (reader->explains_one && strcmp(*word, "--threads") == 0) {
+        } else if (reader->takes & TAKES_THREADS && strcmp(*word, "--threads") == 0) {
             reader->threads = true;
-        } else if (**word == '-') {
+        } else if (reader->takes & TAKES_ALL && strcmp(*word, "--all") == 0) {
+            reader->all = true;
+        } else if (reader->takes & TAKES_OUTPUT && (strcmp(*word, "-o") == 0 || is_flag(*word, "--output"))) {
+            if (!strchr(*word, '=') && !word[1])
+                return error_set(error, EINVAL, "%s needs a FILE", *word);
+            reader->output = strchr(*word, '=') ? strchr(*word, '=') + 1 : *++word;
+        } else if (**word == '-' && (*word)[1]) {
             return error_set(error, EINVAL, "unknown flag %s; see --help", *word);
-        } else if (reader->explains_one && !reader->key) {
+        } else if (reader->takes & TAKES_KEY && !reader->key) {
             reader->key = *word;
         } else {
             return error_set(error, EINVAL, "unexpected argument \"%s\"; see --help", *word);
@@ -38,20 +47,53 @@ static int read_words(struct reader *reader, char **argv, struct error *error)
 
 int reader_run(struct reader *reader, char **argv)
 {
-    struct settings settings = {0};
-    struct store *store = NULL;
     struct error error;
     int result = read_words(reader, argv, &error);
 
     if (!result)
-        result = settings_read(&settings, argv, &error);
-    if (!result && settings.wants_help)
+        result = settings_read(&reader->settings, argv, &error);
+    if (!result && reader->settings.wants_help)
         puts(reader->usage);
-    else if (!result && !(result = store_open_for_reading(settings.state_dir, &store, &error)))
-        result = reader->read(reader, store, &error);
+    else if (!result)
+        result = reader->read(reader, &error);
     if (result < 0)
         log_line("%s", error.text);
-    store_close(store);
-    settings_free(&settings);
+    store_close(reader->store);
+    settings_free(&reader->settings);
     return result < 0 ? EXIT_USAGE : result;
+}
+
+struct store *reader_store(struct reader *reader, struct error *error)
+{
+    if (!reader->store)
+        store_open_for_reading(reader->settings.state_dir, &reader->store, error);
+    return reader->store;
+}
+
+static void parse_document(void *incident, const char *document)
+{
+    *(cJSON **)incident = cJSON_Parse(document);
+}
+
+int reader_find(struct reader *reader, cJSON **incident, struct error *error)
+{
+    struct store *store = reader_store(reader, error);
+    int count = store ? store_find(store, reader->key, parse_document, incident, error) : -EIO;
+
+    if (count > 0 && !*incident)
+        return error_set(error, EIO, "the stored incident is damaged");
+    if (count)
+        return count < 0 ? count : 0;
+    if (reader->key)
+        return error_set(error, ENOENT, "no incident has the id, pid, pod, job or container \"%s\"",
+                         reader->key);
+    log_line("no incidents have been recorded");
+    return EXIT_FAILURE;
+}
+
+void reader_print_json(const cJSON *json)
+{
+    AUTO_FREE char *text = cJSON_PrintUnformatted(json);
+
+    puts(text ? text : "null");
 }

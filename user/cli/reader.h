@@ -1,20 +1,37 @@
-/* What the commands that read the store have in common: their flags, and opening it. */
+/* What the reading commands have in common: their flags, and opening the store. */
 #pragma once
 
-#include <stdbool.h>
-
+#include "agent/settings.h"
+#include "base/json.h"
 #include "incident/store.h"
+
+enum {
+    TAKES_KEY = 1 << 0,
+    TAKES_THREADS = 1 << 1,
+    TAKES_ALL = 1 << 2,
+    TAKES_OUTPUT = 1 << 3,
+};
 
 struct reader {
     const char *usage;
-    bool explains_one; /* takes a key and --threads */
+    unsigned takes;
+    /* Returns a negative errno with the error set, or the exit status. */
+    int (*read)(struct reader *reader, struct error *error);
+
     /* Filled from the command line. */
     bool json;
     bool threads;
+    bool all;
     const char *key;
-    /* Returns a negative errno with the error set, or the exit status. */
-    int (*read)(const struct reader *reader, struct store *store, struct error *error);
+    const char *output;
+    struct settings settings;
+    struct store *store;
 };
 
 /* Returns the exit status. */
 int reader_run(struct reader *reader, char **argv);
+/* The store stays the reader's. NULL with the error set. */
+struct store *reader_store(struct reader *reader, struct error *error);
+/* The stored incident that the key names. Returns as read does; with no incidents at all, 1. */
+int reader_find(struct reader *reader, cJSON **incident, struct error *error);
+void reader_print_json(const cJSON *json);

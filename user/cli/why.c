@@ -1,47 +1,48 @@
-#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "cli/commands.h"
 #include "cli/reader.h"
+#include "report/bundle.h"
 #include "report/screen.h"
 
-static void print_incident(void *context, const char *document)
+/* A pod's name may also be a directory's, or a script's. */
+static bool names_a_bundle(const char *key)
 {
-    const struct reader *reader = context;
-    AUTO_JSON cJSON *incident = reader->json ? NULL : cJSON_Parse(document);
+    struct stat status;
 
-    if (incident)
-        screen_explain(stdout, incident, time(NULL), reader->threads);
-    else
-        puts(document);
+    return key && (strchr(key, '/') || strstr(key, ".tar") || strstr(key, ".tgz") ||
+                   (strstr(key, ".gz") && stat(key, &status) == 0 && S_ISREG(status.st_mode)));
 }
 
-static int explain(const struct reader *reader, struct store *store, struct error *error)
+static int explain(struct reader *reader, struct error *error)
 {
-    int count = store_find(store, reader->key, print_incident, (void *)reader, error);
+    AUTO_JSON cJSON *incident = NULL;
+    int result = names_a_bundle(reader->key) ? bundle_read(reader->key, &incident, error)
+                                             : reader_find(reader, &incident, error);
 
-    if (count)
-        return count < 0 ? count : EXIT_SUCCESS;
-    if (reader->key)
-        return error_set(error, ENOENT, "no incident has the id, pid, pod, job or container \"%s\"",
-                         reader->key);
-    log_line("no incidents have been recorded");
-    return EXIT_FAILURE;
+    if (!result && reader->json)
+        reader_print_json(incident);
+    else if (!result)
+        screen_explain(stdout, incident, time(NULL), reader->threads);
+    return result;
 }
 
 int command_why(char **argv)
 {
     struct reader reader = {
-        .usage =
-            "Usage: faultline why [ID|PID|POD|JOB|CONTAINER] [--threads] [--json] [--state-dir DIR] "
-            "[--config FILE]\n\n"
-            "Explains the latest incident that matches, or the latest of all. --threads adds every thread's\n"
-            "whole stack. The agent need not be running.\n\n"
-            "Examples:\n"
-            "  faultline why\n"
-            "  faultline why 88121 --threads\n"
-            "  faultline why llama-ft-0 --json",
-        .explains_one = true,
+        .usage = "Usage: faultline why [ID|PID|POD|JOB|CONTAINER|BUNDLE] [--threads] [--json] [--state-dir "
+                 "DIR]\n\n"
+                 "Explains the latest incident that matches, the latest of all, or the one in a bundle. "
+                 "--threads\n"
+                 "adds every process, thread and frame. The agent need not be running.\n\n"
+                 "Examples:\n"
+                 "  faultline why\n"
+                 "  faultline why 88121 --threads\n"
+                 "  faultline why llama-ft-0 --json\n"
+                 "  faultline why faultline-7f3a91c2d04e.tar.gz",
+        .takes = TAKES_KEY | TAKES_THREADS,
         .read = explain,
     };
 

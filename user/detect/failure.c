@@ -20,7 +20,8 @@ static void keep(struct observation **slot, struct observation *observation)
 static bool conclude(enum finding_kind kind, const struct observation *cause, struct finding *finding)
 {
     const struct vendor *vendor = vendor_of_api(cause->event.api);
-    const struct code *code = vendor && kind != FINDING_CRASH ? vendor_code(vendor, cause->event.code) : NULL;
+    const struct code *code =
+        vendor && kind <= FINDING_INIT_FAILURE ? vendor_code(vendor, cause->event.code) : NULL;
 
     *finding = (struct finding){
         .kind = code && code->blame == BLAME_HARDWARE ? FINDING_HARDWARE : kind,
@@ -75,27 +76,75 @@ static bool on_fatal_signal(struct failure_detector *detector, const struct obse
     return conclude(FINDING_CRASH, cause, finding);
 }
 
-/* Shells and runtimes report SIGTERM and Ctrl-C as 128 and the signal's number. */
-static bool is_planned_end(int status)
+static bool is_polite(uint32_t signal)
 {
-    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
+    return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT ||
+           signal == SIGPIPE;
+}
 
-    return !status || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+/* Shells and runtimes report SIGTERM and Ctrl-C as 128 and the signal's number. */
+static bool is_planned_end(const struct failure_detector *detector, const struct observation *end)
+{
+    int status = end->event.code;
+
+    return end->event.flags & AFTER_SIGTERM ||
+           is_polite(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128) ||
+           (is_recent(detector->request, end) && is_polite(detector->request->event.signal));
+}
+
+static bool uses_device(const struct observation *end)
+{
+    return end->state.announced || end->state.progress || end->state.memory.allocs;
+}
+
+static bool on_death_by_signal(const struct failure_detector *detector, const struct observation *end,
+                               struct finding *finding)
+{
+    const struct observation *signal =
+        WTERMSIG(end->event.code) == SIGKILL ? detector->kill : detector->request;
+    uint32_t flags = signal ? signal->event.flags : FROM_KIN;
+    /* Parents end the workers that they forked. */
+    bool is_own_doing =
+        flags & FROM_KIN || (flags & FROM_ANCESTOR && end->event.forked_from && !uses_device(end));
+
+    return conclude(is_own_doing ? FINDING_ENDED : FINDING_KILLED, signal ? signal : end, finding);
 }
 
 static bool on_exit_status(struct failure_detector *detector, const struct observation *end,
                            struct finding *finding)
 {
-    if (is_planned_end(end->event.code))
+    int status = end->event.code;
+    const struct observation *kill = detector->kill;
+
+    if (end->event.flags & OOM_VICTIM && (!kill || kill->event.flags & FROM_KERNEL) && WIFSIGNALED(status))
+        return conclude(FINDING_HOST_OOM, kill ? kill : end, finding);
+    if (is_planned_end(detector, end))
+        return conclude(FINDING_ENDED, detector->request ? detector->request : kill ? kill : end, finding);
+    if (!status)
         return false;
     /* BPF sends a handled signal with no fatal one after it only if its handler ended the process. */
     if (detector->first_signal)
         return conclude(FINDING_CRASH, detector->first_signal, finding);
     if (died_of_named_error(detector, end))
         return conclude(FINDING_DEVICE_FAULT, detector->named_error, finding);
-    if (WIFEXITED(end->event.code) && died_of_failed_init(detector, end))
+    if (WIFSIGNALED(status))
+        return on_death_by_signal(detector, end, finding);
+    if (died_of_failed_init(detector, end))
         return conclude(FINDING_INIT_FAILURE, detector->failed_init, finding);
-    return false;
+    return conclude(FINDING_EXITED, end, finding);
+}
+
+/* The first of a run of like signals is the one that counts. */
+static struct observation **slot_of_signal(struct failure_detector *detector,
+                                           const struct observation *signal)
+{
+    uint32_t number = signal->event.signal;
+    struct observation **slot = number == SIGKILL ? &detector->kill : &detector->request;
+
+    if ((number >= SIGSTOP && number <= SIGTTOU) ||
+        (is_recent(*slot, signal) && is_polite((*slot)->event.signal) == is_polite(number)))
+        return &detector->latest;
+    return slot;
 }
 
 static bool judge(struct failure_detector *detector, struct observation *observation, struct finding *finding)
@@ -120,6 +169,7 @@ bool failure_observe(struct failure_detector *detector, struct observation *obse
     keep(kind == EVENT_INIT_FAILED    ? &detector->failed_init
          : kind == EVENT_ERROR_NAMED  ? &detector->named_error
          : kind == EVENT_FIRST_SIGNAL ? &detector->first_signal
+         : kind == EVENT_SIGNALLED    ? slot_of_signal(detector, observation)
                                       : &detector->latest,
          observation);
     if (detector->has_found)
@@ -133,6 +183,8 @@ void failure_clear(struct failure_detector *detector)
     free(detector->failed_init);
     free(detector->named_error);
     free(detector->first_signal);
+    free(detector->request);
+    free(detector->kill);
     free(detector->latest);
     *detector = (struct failure_detector){0};
 }

@@ -10,6 +10,8 @@ struct failure_detector {
     struct observation *failed_init;
     struct observation *named_error;
     struct observation *first_signal;
+    struct observation *request; /* a signal that asks it to end, or ends it by default */
+    struct observation *kill;
     struct observation *latest;
 };
 

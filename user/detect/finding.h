@@ -10,7 +10,13 @@ enum finding_kind {
     FINDING_HARDWARE,
     FINDING_INIT_FAILURE,
     FINDING_CRASH,
+    FINDING_KILLED,
+    FINDING_HOST_OOM,
+    FINDING_HANG,
+    FINDING_STOPPED,
     FINDING_CHURN,
+    FINDING_EXITED, /* with an error; a cause only if others of its job go down after it */
+    FINDING_ENDED,  /* on request, or by its own job; never a cause */
 };
 
 struct churn_rate {
@@ -21,7 +27,7 @@ struct churn_rate {
 struct finding {
     enum finding_kind kind;
     uint64_t time;
-    /* The first sign of it, valid until the detector's next call. Churn may have none. */
+    /* The first sign of it, valid until the detector's next call. May be NULL. */
     const struct observation *cause;
     struct churn_rate churn;
 };

@@ -1,24 +1,25 @@
 #include "detect/observation.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct observation *observation_new(const void *record, size_t size)
 {
     const struct anomaly *anomaly = record;
-    bool has_snapshot = size >= sizeof(struct anomaly);
+    size_t extra = size >= sizeof(struct anomaly) ? sizeof(struct anomaly) : 0;
     struct observation *observation =
-        size < sizeof(struct occurrence)
-            ? NULL
-            : calloc(1, sizeof(*observation) + (has_snapshot ? sizeof(struct snapshot) : 0));
+        size < sizeof(struct occurrence) ? NULL : calloc(1, sizeof(*observation) + extra);
 
     if (!observation)
         return NULL;
     observation->event = anomaly->event;
     if (size >= sizeof(struct summary))
         observation->state = anomaly->state;
-    if (has_snapshot) {
-        observation->snapshot = (struct snapshot *)(observation + 1);
-        *observation->snapshot = anomaly->snapshot;
+    if (extra) {
+        struct anomaly *copy = memcpy(observation + 1, anomaly, extra);
+        observation->snapshot = &copy->snapshot;
+        observation->file = &copy->file;
+        observation->python = &copy->python;
     }
     return observation;
 }

@@ -9,7 +9,10 @@
 struct observation {
     struct occurrence event;
     struct process_state state; /* all zeros if it came without */
-    struct snapshot *snapshot;  /* may be NULL */
+                                /* These three come together, or are NULL. */
+    struct snapshot *snapshot;
+    const struct mapped_file *file;
+    const struct python_trace *python;
 };
 
 /* From a ring's record: a struct occurrence, summary or anomaly. The caller frees it with free(). */

@@ -1,6 +1,7 @@
 #include "escalate/escalator.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <sys/eventfd.h>
 
 #include "base/cleanup.h"
@@ -171,35 +172,68 @@ static bool is_running_again(const struct threads *threads, uint32_t tid)
 {
     for (size_t i = 0; i < threads->count; i++)
         if (threads->items[i].tid == tid)
-            return !threads->items[i].stopped;
+            return threads->items[i].run_state != RUN_STOPPED;
     return true;
 }
 
-void escalator_debug(struct escalator *escalator, const struct target *target, const struct custody *custody,
-                     const struct occurrence *fault, struct hold *hold, struct debugger_report *report)
+static void debug(struct escalator *escalator, const struct target *target, const struct custody *custody,
+                  const struct threads *threads, uint32_t tid, uint64_t deadline,
+                  struct debugger_report *report)
 {
     struct debugger_job job = {
         .target = target,
-        .threads = &hold->threads,
-        .faulting_tid = fault->tid,
-        .deadline = hold->deadline,
+        .threads = threads,
+        .faulting_tid = tid,
+        .deadline = deadline,
         .cancel = escalator->winding_down,
         .guard = escalator->guard,
         .ticket = custody->ticket,
     };
 
-    /* A fresh look: taking the stacks took time. */
-    threads_free(&hold->threads);
-    threads_await_stop(escalator->kernel, target, &hold->threads);
     if (__atomic_add_fetch(&escalator->debuggers, 1, __ATOMIC_RELAXED) > MAX_DEBUGGERS)
         skip(report, TEXT(MAX_DEBUGGERS) " debuggers were running already");
-    else if (is_traced(&hold->threads))
+    else if (is_traced(threads))
         skip(report, why_not_held[HOLD_TRACED]);
-    else if (clock_now() >= hold->deadline || is_running_again(&hold->threads, fault->tid))
-        skip(report, "the hold was over before the debugger could start");
     else
         debugger_run(&escalator->options.debugger, &job, report);
     __atomic_sub_fetch(&escalator->debuggers, 1, __ATOMIC_RELAXED);
+}
+
+void escalator_debug(struct escalator *escalator, const struct target *target, const struct custody *custody,
+                     const struct occurrence *fault, struct hold *hold, struct debugger_report *report)
+{
+    /* A fresh look: taking the stacks took time. */
+    threads_free(&hold->threads);
+    threads_await_stop(escalator->kernel, target, &hold->threads);
+    if (clock_now() >= hold->deadline || is_running_again(&hold->threads, fault->tid))
+        skip(report, "the hold was over before the debugger could start");
+    else
+        debug(escalator, target, custody, &hold->threads, fault->tid, hold->deadline, report);
     guard_release(escalator->guard, target->who.pid, custody->ticket);
     threads_free(&hold->threads);
+}
+
+/* The debugger's own stop is all the hold there is, and a parent with job control does not see that one. */
+bool escalator_debug_hang(struct escalator *escalator, const struct target *target,
+                          const struct custody *custody, const struct threads *threads,
+                          uint32_t principal_tid, struct debugger_report *report, uint64_t *paused)
+{
+    uint64_t max_pause = escalator->options.max_pause;
+    uint64_t began = clock_now();
+
+    if (!escalator->options.on_hang || !threads->count)
+        return false;
+    if (!custody->armed) {
+        skip(report, custody->spared ? CRASH_LOOP : why_not_held[HOLD_NOT_ARMED]);
+    } else if (!is_running_again(threads, principal_tid)) {
+        skip(report, why_not_held[HOLD_STOPPED]);
+    } else if (target_handles(target, SIGCONT)) {
+        skip(report, why_not_held[HOLD_HANDLES_SIGCONT]);
+    } else {
+        debug(escalator, target, custody, threads, principal_tid,
+              began + max_pause - 2 * guard_margin(max_pause), report);
+        guard_release(escalator->guard, target->who.pid, custody->ticket);
+        *paused = *report->path ? clock_now() - began : 0;
+    }
+    return true;
 }

@@ -5,6 +5,7 @@
 
 struct escalator_options {
     bool enabled;
+    bool on_hang;
     uint64_t max_pause;
     struct debugger_options debugger;
 };
@@ -44,3 +45,8 @@ bool escalator_take_over(struct escalator *escalator, const struct target *targe
 /* Runs the debugger, and ends the hold. */
 void escalator_debug(struct escalator *escalator, const struct target *target, const struct custody *custody,
                      const struct occurrence *fault, struct hold *hold, struct debugger_report *report);
+
+/* With --escalate hang, runs the debugger on a process that no one has stopped. False if that is off. */
+bool escalator_debug_hang(struct escalator *escalator, const struct target *target,
+                          const struct custody *custody, const struct threads *threads,
+                          uint32_t principal_tid, struct debugger_report *report, uint64_t *paused);

@@ -22,12 +22,15 @@ char *signal_name(char *out, size_t size, int signal)
 
 void history_note(struct history *history, uint64_t time, const char *format, ...)
 {
-    struct note note = {.time = time, .is_consequence = history->has_failed};
+    struct note note = {.time = time};
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(note.text, sizeof(note.text), format, arguments);
     va_end(arguments);
+    for (size_t i = 0; i < history->note_count; i++)
+        if (history->notes[i].time == time)
+            return;
     if (history->note_count == COUNT(history->notes))
         history->note_count--;
     else if (!history->has_failed && history->note_count == COUNT(history->notes) - ROOM_FOR_AFTERMATH)
@@ -55,7 +58,20 @@ static void note_signal(struct history *history, const struct occurrence *event,
                      event->peer, outcome);
 }
 
-void history_note_event(struct history *history, const struct occurrence *event)
+static void note_sent_signal(struct history *history, const struct occurrence *event)
+{
+    char name[24];
+
+    signal_name(name, sizeof(name), (int)event->signal);
+    if (event->flags & FROM_KERNEL)
+        history_note(history, event->time_ns, "%s from the kernel", name);
+    else if (event->peer == event->who.pid)
+        history_note(history, event->time_ns, "%s from the process itself", name);
+    else
+        history_note(history, event->time_ns, "%s from %.16s (pid %u)", name, event->peer_comm, event->peer);
+}
+
+static void note_event(struct history *history, const struct occurrence *event)
 {
     const struct api *api = vendor_api(event->api);
     const char *call = api ? api->name : "a call";
@@ -74,6 +90,13 @@ void history_note_event(struct history *history, const struct occurrence *event)
         return note_signal(history, event, "handled");
     case EVENT_FATAL_SIGNAL:
         return note_signal(history, event, "fatal");
+    case EVENT_SIGNALLED:
+        return note_sent_signal(history, event);
+    case EVENT_SUSPENDS:
+    case EVENT_RESUMES:
+        return history_note(history, time, "%s by %.16s",
+                            event->kind == EVENT_SUSPENDS ? "locked for a checkpoint" : "unlocked",
+                            event->who.comm);
     case EVENT_TRACED:
         return history_note(history, time, "traced by %.16s (pid %u)", event->peer_comm, event->peer);
     case EVENT_EXIT:
@@ -86,11 +109,11 @@ void history_note_event(struct history *history, const struct occurrence *event)
     }
 }
 
-void history_mark_failure(struct history *history, uint64_t time)
+void history_note_event(struct history *history, const struct occurrence *event)
 {
-    history->has_failed = true;
-    for (size_t i = 0; i < history->note_count; i++)
-        history->notes[i].is_consequence = history->notes[i].time > time;
+    note_event(history, event);
+    for (size_t i = 0; i < history->note_count && event->kind == EVENT_FAULT; i++)
+        history->notes[i].is_sign |= history->notes[i].time == event->time_ns;
 }
 
 void history_add_gap(struct history *history, uint64_t from, uint64_t to, const char *library,

@@ -7,9 +7,11 @@
 
 #include "bpf/contract.h"
 
+#define MAX_NOTES 24
+
 struct note {
     uint64_t time;
-    bool is_consequence;
+    bool is_sign; /* of a failure, and so no consequence of that same failure */
     char text[160];
 };
 
@@ -24,18 +26,17 @@ struct gap {
 struct history {
     bool has_failed;
     size_t note_count;
-    struct note notes[24];
+    struct note notes[MAX_NOTES];
     size_t gap_count;
     struct gap gaps[8];
 };
 
-/* When it is full, the oldest note goes; but after a failure, the newest. */
+/* An instant has one note. When it is full, the oldest note goes; but after a failure, the newest. */
 void history_note(struct history *history, uint64_t time, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 /* Notes the event if it is of a kind that people care about. */
 void history_note_event(struct history *history, const struct occurrence *event);
-/* Marks the notes after that time, and all to come, as its consequences. */
-void history_mark_failure(struct history *history, uint64_t time);
+
 void history_add_gap(struct history *history, uint64_t from, uint64_t to, const char *library,
                      const char *reason);
 

@@ -1,35 +1,44 @@
-/* A finding with its evidence. It keeps its id while more evidence arrives. */
+/* One job's failure on this node, or one device's: its casualties and kernel log lines, cause first. */
 #pragma once
 
-#include "detect/finding.h"
-#include "escalate/capture.h"
-#include "incident/history.h"
-#include "target/target.h"
+#include "incident/casualty.h"
 
 #define INCIDENT_SCHEMA 1
+#define MAX_CASUALTIES 128
 
 struct incident {
     char id[13];
-    uint64_t time;
-    uint64_t wall_time;
-    enum finding_kind kind;
-    struct who who;
-    struct identity identity;
-    bool has_cause;
-    struct occurrence cause;
-    struct process_state state; /* at the cause */
-    struct churn_rate churn;
-    struct stacks stacks;          /* the cause's thread first */
-    struct error stack_flaw;       /* why they are incomplete, or empty */
-    const struct history *history; /* borrowed */
-    struct debugger_report debugger;
-    uint64_t paused;
-    bool has_ended;
-    int wait_status;
-    uint64_t losses[LOSS_KINDS]; /* on the node, while this process was watched */
+    uint64_t wall_offset; /* added to an instant, it gives nanoseconds since 1970 */
+    struct excerpt log;   /* what is a device's, and no one process's */
+    size_t omitted;       /* casualties that found no room */
+    size_t count;
+    struct casualty *casualties[MAX_CASUALTIES];
 };
 
-struct incident *incident_new(const struct finding *finding, const struct target *target,
-                              const struct history *history);
+/* In rising order of the attention that it gets. */
+enum standing {
+    STANDING_LATENT,      /* nothing has failed, so far as is known */
+    STANDING_PROVISIONAL, /* stored, but it alerts nobody */
+    STANDING_REPORTED,
+};
+
+struct incident *incident_new(void);
 void incident_free(struct incident *incident);
+/* Takes over the casualty, in place of its earlier version, and puts the first cause on top. */
+void incident_add(struct incident *incident, struct casualty *casualty);
+
+/* NULL for a device's incident that no process has part in. */
+const struct casualty *incident_first(const struct incident *incident);
+/* The line of the kernel log that is the cause, or NULL. */
+const struct log_entry *incident_log_cause(const struct incident *incident);
+bool incident_is_hardware(const struct incident *incident);
+enum finding_kind incident_kind(const struct incident *incident);
+uint64_t incident_time(const struct incident *incident);
+enum standing incident_standing(const struct incident *incident);
+/* Why its stall may be none; NULL once it is certain. */
+const char *incident_excuse(struct casualty *const *casualties, size_t count);
+/* When the last process of its stall got going again; zero if one has not. */
+uint64_t incident_recovered_at(const struct incident *incident);
+bool incident_is_consequence(const struct incident *incident, const struct casualty *casualty);
+
 const char *incident_kind_name(enum finding_kind kind);

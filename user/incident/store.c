@@ -12,9 +12,11 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/text.h"
 
 #define APPLICATION_ID 0x464c544c /* "FLTL" */
 #define BUSY_TIMEOUT_MS 5000
+#define DAY (24 * 60 * MINUTE)
 
 struct store {
     sqlite3 *database; /* NULL reads as empty */
@@ -25,9 +27,15 @@ struct store {
 
 static const char schema[] =
     "CREATE TABLE incidents (id TEXT PRIMARY KEY, time_ns INTEGER NOT NULL, fingerprint INTEGER NOT NULL,"
-    " pid INTEGER, pod TEXT, job TEXT, container TEXT, bytes INTEGER NOT NULL, document TEXT NOT NULL);"
+    " hardware INTEGER NOT NULL, provisional INTEGER NOT NULL, bytes INTEGER NOT NULL, document TEXT NOT "
+    "NULL);"
     "CREATE INDEX by_time ON incidents (time_ns, bytes);"
-    "CREATE INDEX by_fingerprint ON incidents (fingerprint, time_ns);";
+    "CREATE INDEX by_fingerprint ON incidents (fingerprint, time_ns);"
+    "CREATE TABLE parties (id TEXT NOT NULL REFERENCES incidents ON DELETE CASCADE, pid INTEGER, pod TEXT,"
+    " job TEXT, container TEXT, device TEXT, fault INTEGER);"
+    "CREATE INDEX by_incident ON parties (id);"
+    "CREATE INDEX by_fault ON parties (fault, device);"
+    "CREATE INDEX by_device ON parties (device);";
 
 static void finalize(sqlite3_stmt **statement)
 {
@@ -135,7 +143,7 @@ static int create_tables(struct store *store, struct error *error)
             return failure(store, error);
         clock_sleep(10 * MILLISECOND);
     }
-    if (!run(store, "PRAGMA journal_size_limit = 4194304; BEGIN IMMEDIATE"))
+    if (!run(store, "PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 4194304; BEGIN IMMEDIATE"))
         return failure(store, error);
 
     int format = check_format(store, error);
@@ -206,32 +214,92 @@ void store_close(struct store *store)
     free(store);
 }
 
+static bool insert_party(const struct store *store, const char *id, const struct store_party *party)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement =
+        prepare(store, "INSERT INTO parties VALUES (?, nullif(?, 0), nullif(?, ''), nullif(?, ''), nullif(?, "
+                       "''), nullif(?, ''), nullif(?, 0))");
+
+    sqlite3_bind_text(statement, 1, id, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(statement, 2, party->pid);
+    sqlite3_bind_text(statement, 3, party->pod, -1, SQLITE_STATIC);
+    sqlite3_bind_text(statement, 4, party->job, -1, SQLITE_STATIC);
+    sqlite3_bind_text(statement, 5, party->container, -1, SQLITE_STATIC);
+    sqlite3_bind_text(statement, 6, party->device, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(statement, 7, (int64_t)party->fingerprint);
+    return sqlite3_step(statement) == SQLITE_DONE;
+}
+
 static bool insert(const struct store *store, const struct store_row *row)
 {
-    AUTO_STATEMENT sqlite3_stmt *statement = prepare(
-        store,
-        "REPLACE INTO incidents VALUES (?, ?, ?, ?, nullif(?, ''), nullif(?, ''), nullif(?, ''), ?, ?)");
+    AUTO_STATEMENT sqlite3_stmt *statement =
+        prepare(store, "REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?)");
+    const char *document = row->document ? row->document : "";
 
     sqlite3_bind_text(statement, 1, row->id, -1, SQLITE_STATIC);
     sqlite3_bind_int64(statement, 2, (int64_t)row->wall_time);
     sqlite3_bind_int64(statement, 3, (int64_t)row->fingerprint);
-    sqlite3_bind_int64(statement, 4, row->pid);
-    sqlite3_bind_text(statement, 5, row->pod, -1, SQLITE_STATIC);
-    sqlite3_bind_text(statement, 6, row->job, -1, SQLITE_STATIC);
-    sqlite3_bind_text(statement, 7, row->container, -1, SQLITE_STATIC);
-    sqlite3_bind_int64(statement, 8, (int64_t)strlen(row->document));
-    sqlite3_bind_text(statement, 9, row->document, -1, SQLITE_STATIC);
-    return sqlite3_step(statement) == SQLITE_DONE;
+    sqlite3_bind_int(statement, 4, row->is_hardware);
+    sqlite3_bind_int(statement, 5, row->is_provisional);
+    sqlite3_bind_int64(statement, 6, (int64_t)strlen(document));
+    sqlite3_bind_text(statement, 7, document, -1, SQLITE_STATIC);
+
+    bool is_in = sqlite3_step(statement) == SQLITE_DONE;
+    for (size_t i = 0; i < row->party_count && is_in; i++)
+        is_in = insert_party(store, row->id, &row->parties[i]);
+    return is_in;
+}
+
+static void count_precedents(const struct store *store, const struct store_row *row,
+                             struct precedents *precedents)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement = prepare(
+        store,
+        "WITH recent AS (SELECT id, time_ns, hardware, device, fault FROM parties JOIN incidents USING (id) "
+        "WHERE time_ns > ?1 - ?2)"
+        " SELECT (SELECT count(*) FROM incidents WHERE fingerprint = ?3 AND time_ns > ?1 - ?2 AND NOT "
+        "provisional),"
+        " (SELECT count(DISTINCT device) FROM recent WHERE fault = ?3),"
+        " (SELECT count(DISTINCT fault) FROM recent AS here WHERE device = ?4 AND NOT hardware AND NOT EXISTS"
+        "  (SELECT 1 FROM parties WHERE fault = here.fault AND device != ?4)),"
+        " (SELECT id FROM recent WHERE device = ?4 AND hardware AND id != ?5 AND time_ns BETWEEN ?1 - ?6 AND "
+        "?1"
+        "  ORDER BY time_ns DESC)");
+
+    sqlite3_bind_int64(statement, 1, (int64_t)row->wall_time);
+    sqlite3_bind_int64(statement, 2, 7 * DAY);
+    sqlite3_bind_int64(statement, 3, (int64_t)row->fingerprint);
+    sqlite3_bind_text(statement, 4, row->party_count ? row->parties->device : NULL, -1, SQLITE_STATIC);
+    sqlite3_bind_text(statement, 5, row->id, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(statement, 6, DAY);
+    if (sqlite3_step(statement) != SQLITE_ROW)
+        return;
+    precedents->occurrences = sqlite3_column_int(statement, 0);
+    precedents->devices = sqlite3_column_int(statement, 1);
+    precedents->bugs_on_device = sqlite3_column_int(statement, 2);
+    TEXT_COPY(precedents->hardware_incident, (const char *)sqlite3_column_text(statement, 3));
+}
+
+/* The row goes in for the count, and out again. */
+void store_recall(struct store *store, const struct store_row *row, struct precedents *precedents)
+{
+    *precedents = (struct precedents){0};
+    pthread_mutex_lock(&store->lock);
+    if (run(store, "BEGIN IMMEDIATE") && insert(store, row))
+        count_precedents(store, row, precedents);
+    run(store, "ROLLBACK");
+    pthread_mutex_unlock(&store->lock);
 }
 
 /* Repeats of a bug go before any first occurrence, so that a crash loop cannot flush out other evidence. */
 static int evict(const struct store *store, const char *spared)
 {
-    AUTO_STATEMENT sqlite3_stmt *statement = prepare(
-        store, "DELETE FROM incidents WHERE id = (SELECT id FROM incidents AS this WHERE id != ? ORDER BY"
-               " EXISTS (SELECT 1 FROM incidents WHERE fingerprint = this.fingerprint AND time_ns < "
-               "this.time_ns) DESC,"
-               " time_ns LIMIT 1)");
+    AUTO_STATEMENT sqlite3_stmt *statement =
+        prepare(store, "DELETE FROM incidents WHERE id = (SELECT id FROM incidents AS this WHERE id != ? "
+                       "ORDER BY provisional DESC,"
+                       " EXISTS (SELECT 1 FROM incidents WHERE fingerprint = this.fingerprint AND time_ns < "
+                       "this.time_ns) DESC,"
+                       " time_ns LIMIT 1)");
     int evicted = 0;
 
     sqlite3_bind_text(statement, 1, spared, -1, SQLITE_STATIC);
@@ -279,18 +347,22 @@ static int query(struct store *store, const char *sql, const char *key, store_vi
     return step == SQLITE_DONE ? count : failure(store, error);
 }
 
-int store_each(struct store *store, store_visitor *visit, void *context, struct error *error)
+int store_each(struct store *store, bool with_provisional, store_visitor *visit, void *context,
+               struct error *error)
 {
-    return query(store, "SELECT document FROM incidents ORDER BY time_ns", NULL, visit, context, error);
+    return query(store,
+                 "SELECT document FROM incidents WHERE ?1 IS NOT NULL OR NOT provisional ORDER BY time_ns",
+                 with_provisional ? "" : NULL, visit, context, error);
 }
 
 int store_find(struct store *store, const char *key, store_visitor *visit, void *context, struct error *error)
 {
-    return query(
-        store,
-        "SELECT document FROM (SELECT document, time_ns,"
-        "  ?1 IS NULL OR id = ?1 OR CAST(pid AS TEXT) = ?1 OR pod IS ?1 OR job IS ?1 AS exact,"
-        "  length(?1) >= 6 AND (instr(id, ?1) = 1 OR instr(container, ?1) IS 1) AS partial FROM incidents)"
-        " WHERE exact OR partial ORDER BY exact DESC, time_ns DESC LIMIT 1",
-        key, visit, context, error);
+    return query(store,
+                 "SELECT document FROM (SELECT document, time_ns, provisional,"
+                 "  (?1 IS NULL AND NOT provisional) OR id IS ?1 OR id IN"
+                 "  (SELECT id FROM parties WHERE CAST(pid AS TEXT) = ?1 OR pod = ?1 OR job = ?1) AS exact,"
+                 "  length(?1) >= 6 AND (instr(id, ?1) = 1 OR id IN"
+                 "  (SELECT id FROM parties WHERE instr(container, ?1) = 1)) AS partial FROM incidents)"
+                 " WHERE exact OR partial ORDER BY exact DESC, provisional, time_ns DESC LIMIT 1",
+                 key, visit, context, error);
 }

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "incident/verdict.h"
 
 #define STORE_FORMAT 1
 #define DEFAULT_STATE_DIR "/var/lib/faultline"
@@ -17,22 +18,35 @@ int store_open_for_writing(const char *directory, uint64_t quota, struct store *
 int store_open_for_reading(const char *directory, struct store **store, struct error *error);
 void store_close(struct store *store);
 
+/* A process or a device that has part in an incident. Texts may be empty. */
+struct store_party {
+    uint32_t pid;
+    const char *pod, *job, *container, *device;
+    uint64_t fingerprint; /* of its own device fault; zero if it had none */
+};
+
 struct store_row {
     const char *id;
     uint64_t wall_time;
     uint64_t fingerprint;
-    uint32_t pid;
-    const char *pod, *job, *container; /* may be empty */
+    bool is_hardware;
+    bool is_provisional;
+    const struct store_party *parties; /* the cause's first */
+    size_t party_count;
     const char *document;
 };
 
+/* Looks back a week from the row, which need not be stored yet. */
+void store_recall(struct store *store, const struct store_row *row, struct precedents *precedents);
 /* Adds the incident or replaces the one with its id. Returns how many others the quota pushed out. */
 int store_put(struct store *store, const struct store_row *row, struct error *error);
 
 typedef void store_visitor(void *context, const char *document);
 
 /* Both return how many they visited. This one goes from the oldest to the newest. */
-int store_each(struct store *store, store_visitor *visit, void *context, struct error *error);
-/* The latest with that id, pid, pod, job or container; ids may be cut short. NULL matches any. */
+int store_each(struct store *store, bool with_provisional, store_visitor *visit, void *context,
+               struct error *error);
+/* The latest with that id, pid, pod, job or container; ids may be cut short. NULL matches any that is
+ * not provisional. */
 int store_find(struct store *store, const char *key, store_visitor *visit, void *context,
                struct error *error);

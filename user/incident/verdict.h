@@ -2,20 +2,36 @@
 #pragma once
 
 #include "incident/incident.h"
-#include "vendor/vendor.h"
 
-struct verdict {
-    char summary[512];
-    enum blame blame;
-    const char *grounds; /* for the blame */
-    const char *advice;
-    const char *unknown; /* may be NULL, as may all below */
-    const char *next;
-    const struct vendor *vendor; /* if a driver's error is the cause */
-    const struct code *code;
-    const struct frame *site; /* the innermost frame of the program's own */
-    uint64_t fingerprint;
+/* What the store remembers, this incident included. */
+struct precedents {
+    unsigned occurrences;       /* of this fingerprint */
+    unsigned devices;           /* on which it was seen */
+    unsigned bugs_on_device;    /* fingerprints that were seen on this device and on no other */
+    char hardware_incident[13]; /* an earlier one on this device, or empty */
 };
 
-/* The verdict points into the incident. */
-void verdict_reach(const struct incident *incident, struct verdict *verdict);
+struct verdict {
+    char summary[768];
+    enum blame blame;
+    char grounds[200]; /* for the blame */
+    const char *advice;
+    const char *unknown; /* may be NULL, as may the next */
+    const char *next;
+};
+
+/* For a verdict on one process alone. */
+void verdict_on_casualty(const struct casualty *casualty, struct verdict *verdict);
+void verdict_reach(const struct incident *incident, const struct precedents *precedents,
+                   struct verdict *verdict);
+/* Sets the blame with its usual advice. */
+void verdict_blame(struct verdict *verdict, enum blame blame, const char *grounds, ...)
+    __attribute__((format(printf, 3, 4)));
+/* Adds to the summary. */
+void verdict_say(struct verdict *verdict, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Each begins the summary with what happened to the subject; their files hold the tables. */
+void verdict_on_device_error(const struct casualty *casualty, const char *subject, struct verdict *verdict);
+void verdict_on_log(const struct log_entry *entry, const struct casualty *victim, struct verdict *verdict);
+void verdict_on_ending(const struct casualty *casualty, const char *subject, struct verdict *verdict);
+void verdict_on_stall(struct casualty *const *casualties, size_t count, struct verdict *verdict);

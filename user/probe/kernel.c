@@ -13,6 +13,7 @@
 #include <programs.skel.h>
 
 #define MAX_LISTING (32 << 20)
+#define BATCH 64
 
 struct kernel {
     struct programs *programs;
@@ -56,6 +57,7 @@ static int load(struct kernel *kernel, const struct bpf_settings *settings)
     if (kernel->method == ATTACH_MULTI) {
         bpf_program__set_expected_attach_type(programs->progs.on_call, ATTACH_TYPE_UPROBE_MULTI);
         bpf_program__set_expected_attach_type(programs->progs.on_return, ATTACH_TYPE_UPROBE_MULTI);
+        bpf_program__set_expected_attach_type(programs->progs.on_write, ATTACH_TYPE_UPROBE_MULTI);
     }
 
     int result = programs__load(programs);
@@ -122,6 +124,11 @@ const struct bpf_program *kernel_call_program(const struct kernel *kernel, bool 
     return at_return ? kernel->programs->progs.on_return : kernel->programs->progs.on_call;
 }
 
+const struct bpf_program *kernel_write_program(const struct kernel *kernel)
+{
+    return kernel->programs->progs.on_write;
+}
+
 int kernel_event_ring(const struct kernel *kernel)
 {
     return bpf_map__fd(kernel->programs->maps.events);
@@ -185,6 +192,28 @@ void kernel_request_sample(struct kernel *kernel, uint32_t pid)
     add_to_set(kernel->programs->maps.sample_requests, pid);
 }
 
+void kernel_set_python(struct kernel *kernel, uint32_t pid, const struct python_layout *layout)
+{
+    bpf_map_update_elem(bpf_map__fd(kernel->programs->maps.pythons), &pid, layout, BPF_ANY);
+}
+
+int kernel_open_tail(struct kernel *kernel, uint64_t ledger)
+{
+    static const struct stderr_tail empty;
+
+    return bpf_map_update_elem(bpf_map__fd(kernel->programs->maps.tails), &ledger, &empty, BPF_ANY);
+}
+
+int kernel_read_tail(struct kernel *kernel, uint64_t ledger, struct stderr_tail *tail)
+{
+    return bpf_map_lookup_elem(bpf_map__fd(kernel->programs->maps.tails), &ledger, tail);
+}
+
+void kernel_close_tail(struct kernel *kernel, uint64_t ledger)
+{
+    bpf_map_delete_elem(bpf_map__fd(kernel->programs->maps.tails), &ledger);
+}
+
 static int compare_ledgers(const void *a, const void *b)
 {
     return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
@@ -209,6 +238,30 @@ static int read_map(const struct bpf_map *map, void *keys, void *values, __u32 r
         if (result)
             return 0;
     }
+}
+
+struct range_visit {
+    uint64_t ledger;
+    void (*visit)(void *context, const struct range *range);
+    void *context;
+};
+
+static void visit_if_owned(void *context, void *key, void *value)
+{
+    struct range_visit *visit = context;
+
+    if (((struct range_key *)key)->ledger == visit->ledger)
+        visit->visit(visit->context, value);
+}
+
+void kernel_visit_ranges(struct kernel *kernel, uint64_t ledger,
+                         void (*visit)(void *context, const struct range *range), void *context)
+{
+    struct range_key keys[BATCH];
+    struct range values[BATCH];
+
+    read_map(kernel->programs->maps.ranges, keys, values, BATCH, visit_if_owned,
+             &(struct range_visit){ledger, visit, context});
 }
 
 struct sweep {
@@ -238,9 +291,7 @@ static void drop_if_orphaned(void *context, void *key, void *value)
 
 void kernel_sweep_ranges(struct kernel *kernel)
 {
-    enum {
-        BATCH = 64
-    };
+
     AUTO_FREE struct sweep *sweep = calloc(1, sizeof(*sweep));
     AUTO_FREE void *values = calloc(BATCH, sizeof(struct process_state));
     struct range_key keys[BATCH];

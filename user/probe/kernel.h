@@ -33,6 +33,7 @@ void kernel_free(struct kernel *kernel);
 
 enum attach_method kernel_attach_method(const struct kernel *kernel);
 const struct bpf_program *kernel_call_program(const struct kernel *kernel, bool at_return);
+const struct bpf_program *kernel_write_program(const struct kernel *kernel);
 int kernel_event_ring(const struct kernel *kernel);
 int kernel_fault_ring(const struct kernel *kernel);
 struct hold_fds kernel_hold_fds(const struct kernel *kernel);
@@ -45,6 +46,16 @@ int kernel_add_process(struct kernel *kernel, uint32_t pid);
 int kernel_read_process(struct kernel *kernel, uint32_t pid, struct process_state *state);
 void kernel_remove_process(struct kernel *kernel, uint32_t pid);
 void kernel_request_sample(struct kernel *kernel, uint32_t pid);
+/* Lets BPF walk the process's Python frames. */
+void kernel_set_python(struct kernel *kernel, uint32_t pid, const struct python_layout *layout);
+
+/* A tail is kept from its opening to its closing, also after the process has gone. */
+int kernel_open_tail(struct kernel *kernel, uint64_t ledger);
+int kernel_read_tail(struct kernel *kernel, uint64_t ledger, struct stderr_tail *tail);
+void kernel_close_tail(struct kernel *kernel, uint64_t ledger);
+
+void kernel_visit_ranges(struct kernel *kernel, uint64_t ledger,
+                         void (*visit)(void *context, const struct range *range), void *context);
 /* Drops the live ranges of programs that have ended. */
 void kernel_sweep_ranges(struct kernel *kernel);
 

@@ -50,17 +50,28 @@ struct libraries {
     bool keeper_runs;
 };
 
-static int attach(struct libraries *libraries, struct library *library, pid_t pid, struct uprobes **uprobes)
+static enum probe_group group_of(union call_spec spec)
+{
+    if (spec.kind >= CALL_QUERY)
+        return spec.kind == CALL_QUERY ? GROUP_QUERIES : GROUP_LAUNCHES;
+    return spec.kind <= CALL_ERROR_STRING ? GROUP_FILE : GROUP_PROCESS;
+}
+
+int libraries_probe(struct libraries *libraries, struct library *library, enum probe_group group, pid_t pid,
+                    struct uprobes **uprobes)
 {
     struct site chosen[MAX_SITES];
     size_t count = 0;
 
+    if (__atomic_load_n(&library->changed, __ATOMIC_RELAXED))
+        return -ESTALE;
     for (size_t i = 0; i < library->sites.count && libraries->depth != PROBES_NONE; i++) {
         struct site site = library->sites.items[i];
 
         if (libraries->depth == PROBES_ENTRY)
             site.spec.flags |= CALL_ENTRY_ONLY;
-        if ((site.spec.kind <= CALL_ERROR_STRING) == (pid == 0))
+        /* A query means nothing without its answer. */
+        if (group_of(site.spec) == group && (group != GROUP_QUERIES || libraries->depth == PROBES_FULL))
             chosen[count++] = site;
     }
     return uprobes_new(libraries->kernel, library->file, chosen, count, pid, uprobes);
@@ -72,7 +83,7 @@ static int load(struct libraries *libraries, struct library *library)
 
     if (result)
         return result;
-    result = attach(libraries, library, 0, &library->uprobes);
+    result = libraries_probe(libraries, library, GROUP_FILE, 0, &library->uprobes);
     if (result)
         return error_set(&library->error, -result, "the kernel refused its probes: %s", strerror(-result));
     library->probed_since = clock_now();
@@ -176,10 +187,12 @@ uint64_t library_probed_since(const struct library *library)
     return library->probed_since;
 }
 
-int libraries_probe_process(struct libraries *libraries, struct library *library, pid_t pid,
-                            struct uprobes **uprobes)
+const struct api *library_api_at(const struct library *library, uint64_t offset)
 {
-    return attach(libraries, library, pid, uprobes);
+    for (size_t i = 0; i < library->sites.count; i++)
+        if (library->sites.items[i].offset == offset)
+            return vendor_api(library->sites.items[i].spec.api);
+    return NULL;
 }
 
 int libraries_pin(struct libraries *libraries, const char *path, struct error *error)

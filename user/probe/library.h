@@ -4,11 +4,19 @@
 
 #include "base/error.h"
 #include "probe/uprobe.h"
+#include "vendor/vendor.h"
 
 enum probe_depth {
     PROBES_FULL,
     PROBES_ENTRY, /* no return probes, so no results */
     PROBES_NONE,
+};
+
+enum probe_group {
+    GROUP_FILE,
+    GROUP_PROCESS,
+    GROUP_QUERIES,
+    GROUP_LAUNCHES,
 };
 
 struct libraries;
@@ -28,6 +36,8 @@ void libraries_release(struct libraries *libraries, struct library *library);
 
 /* When the file-wide probes went in. */
 uint64_t library_probed_since(const struct library *library);
-/* Attaches the rest of the probes for one process. */
-int libraries_probe_process(struct libraries *libraries, struct library *library, pid_t pid,
-                            struct uprobes **uprobes);
+/* The call that is probed at that offset in the file, or NULL. */
+const struct api *library_api_at(const struct library *library, uint64_t offset);
+/* Attaches one group for one process. */
+int libraries_probe(struct libraries *libraries, struct library *library, enum probe_group group, pid_t pid,
+                    struct uprobes **uprobes);

@@ -57,6 +57,19 @@ static int attach_perf(struct uprobes *uprobes, const struct bpf_program *progra
     return 0;
 }
 
+static int attach_link(struct uprobes *uprobes, const struct kernel *kernel,
+                       const struct bpf_program *program, const struct multi_link *link)
+{
+    if (kernel_attach_method(kernel) == ATTACH_PERF)
+        return attach_perf(uprobes, program, link);
+
+    int fd = uprobe_multi_link(bpf_program__fd(program), link);
+    if (fd < 0)
+        return fd;
+    uprobes->links[uprobes->count++] = (struct link){.fd = fd};
+    return 0;
+}
+
 static int attach(struct uprobes *uprobes, const struct kernel *kernel, struct multi_link link,
                   const struct site *sites, size_t count)
 {
@@ -66,24 +79,16 @@ static int attach(struct uprobes *uprobes, const struct kernel *kernel, struct m
 
     for (size_t i = 0; i < count; i++) {
         bool is_entry_only = sites[i].spec.flags & CALL_ENTRY_ONLY;
-        if (link.at_return ? is_entry_only : !is_entry_only && sites[i].spec.kind >= CALL_SYNC)
+        if (link.at_return
+                ? is_entry_only
+                : !is_entry_only && (sites[i].spec.kind == CALL_SYNC || sites[i].spec.kind == CALL_COPY))
             continue;
         offsets[link.count] = sites[i].offset;
         cookies[link.count++] = sites[i].spec.cookie;
     }
     link.offsets = offsets;
     link.cookies = cookies;
-    if (!link.count)
-        return 0;
-    if (kernel_attach_method(kernel) == ATTACH_PERF)
-        return attach_perf(uprobes, program, &link);
-
-    int fd = uprobe_multi_link(bpf_program__fd(program), &link);
-
-    if (fd < 0)
-        return fd;
-    uprobes->links[uprobes->count++] = (struct link){.fd = fd};
-    return 0;
+    return link.count ? attach_link(uprobes, kernel, program, &link) : 0;
 }
 
 int uprobes_new(const struct kernel *kernel, int file, const struct site *sites, size_t count, pid_t pid,
@@ -109,6 +114,22 @@ int uprobes_new(const struct kernel *kernel, int file, const struct site *sites,
     }
     *uprobes = made;
     return 0;
+}
+
+int uprobes_on_write(const struct kernel *kernel, int file, uint64_t offset, pid_t pid,
+                     struct uprobes **uprobes)
+{
+    struct uprobes *made = calloc(1, sizeof(*made) + sizeof(struct link));
+    char path[32];
+    struct multi_link link = {.path = path, .offsets = &offset, .cookies = &offset, .count = 1, .pid = pid};
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
+    int result = made ? attach_link(made, kernel, kernel_write_program(kernel), &link) : -ENOMEM;
+    if (result)
+        free(made);
+    else
+        *uprobes = made;
+    return result;
 }
 
 static void *close_link(void *argument)

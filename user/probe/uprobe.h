@@ -19,6 +19,9 @@ struct uprobes;
 /* Probes the sites in one process, or in all for pid 0. Those without CALL_ENTRY_ONLY get a return probe. */
 int uprobes_new(const struct kernel *kernel, int file, const struct site *sites, size_t count, pid_t pid,
                 struct uprobes **uprobes);
+/* Probes the C library's write() in one process. */
+int uprobes_on_write(const struct kernel *kernel, int file, uint64_t offset, pid_t pid,
+                     struct uprobes **uprobes);
 /* Blocks for about 100 ms, and with perf events for that long a probe. */
 void uprobes_free(struct uprobes *uprobes);
 /* Frees all of them side by side, in the time of one. */

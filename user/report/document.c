@@ -1,32 +1,33 @@
 #include "report/document.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
 
-#include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/json.h"
+#include "incident/fingerprint.h"
+#include "incident/lookalikes.h"
+#include "report/evidence.h"
+#include "report/timeline.h"
+
+/* Beyond this many processes, each keeps only the stack that matters most. */
+#define WITH_ALL_THREADS 16
 
 static const char *const blame_names[] = {
     [BLAME_UNKNOWN] = "unknown",     [BLAME_SOFTWARE] = "software", [BLAME_HARDWARE] = "hardware",
     [BLAME_NEIGHBOUR] = "neighbour", [BLAME_EXTERNAL] = "external",
 };
 
-static const char *const debugger_names[] = {
-    [DEBUGGER_CAPTURED] = "captured",
-    [DEBUGGER_SKIPPED] = "skipped",
-    [DEBUGGER_FAILED] = "failed",
-    [DEBUGGER_TIMEOUT] = "timeout",
+static const char *const activity_names[] = {
+    [ACTIVITY_WORKING] = "working", [ACTIVITY_ELSEWHERE] = "elsewhere", [ACTIVITY_SUSPENDED] = "suspended",
+    [ACTIVITY_POLLING] = "polling", [ACTIVITY_IN_CALL] = "in_call",     [ACTIVITY_STOPPED] = "stopped",
 };
 
 static const char *const loss_names[LOSS_KINDS] = {
     [LOSS_EVENT_RING] = "event_ring",       [LOSS_FAULT_RING] = "fault_ring",
     [LOSS_PROCESS_TABLE] = "process_table", [LOSS_RANGE_TABLE] = "range_table",
     [LOSS_SCOPE_TABLE] = "scope_table",     [LOSS_CALL_STORAGE] = "call_storage",
-    [LOSS_MAPPING_RING] = "mapping_ring",
+    [LOSS_MAPPING_RING] = "mapping_ring",   [LOSS_KERNEL_LOG] = "kernel_log",
 };
 
 static void add_time(cJSON *object, const char *name, uint64_t wall_time)
@@ -40,241 +41,220 @@ static void add_time(cJSON *object, const char *name, uint64_t wall_time)
     json_add_text(object, name, text);
 }
 
-/* To the microsecond. */
-static void add_milliseconds(cJSON *object, const char *name, uint64_t from, uint64_t to)
-{
-    int64_t microseconds = (int64_t)(to - from) / 1000;
-
-    cJSON_AddNumberToObject(object, name, (double)microseconds / 1000);
-}
-
-static void fill_frame(cJSON *object, const struct frame *frame)
-{
-    json_add_text(object, "function", frame->function);
-    json_add_text(object, "file", frame->file);
-    if (frame->line)
-        json_add_integer(object, "line", frame->line);
-    json_add_text(object, "module", frame->module);
-    if (*frame->module)
-        json_add_address(object, "offset", frame->offset);
-    json_add_address(object, "address", frame->address);
-    if (frame->inlined)
-        cJSON_AddTrueToObject(object, "inlined");
-}
-
-static void add_stack(cJSON *object, const struct stack *stack)
-{
-    cJSON *frames = cJSON_AddArrayToObject(object, "stack");
-
-    for (size_t i = 0; i < stack->count; i++)
-        fill_frame(json_append_object(frames), &stack->frames[i]);
-}
-
-static void add_threads(cJSON *object, const struct stacks *stacks)
-{
-    cJSON *threads = stacks->count ? cJSON_AddArrayToObject(object, "threads") : NULL;
-
-    for (const struct stack *stack = stacks->items; stack < stacks->items + stacks->count; stack++) {
-        cJSON *thread = json_append_object(threads);
-
-        if (stack->tid)
-            json_add_integer(thread, "tid", stack->tid);
-        json_add_integer(thread, "ns_tid", stack->ns_tid);
-        json_add_text(thread, "name", stack->name);
-        add_stack(thread, stack);
-    }
-}
-
-static void add_process(cJSON *root, const struct incident *incident)
-{
-    const struct identity *identity = &incident->identity;
-    cJSON *process = cJSON_AddObjectToObject(root, "process");
-
-    json_add_integer(process, "pid", incident->who.pid);
-    json_add_integer(process, "ns_pid", incident->who.ns_pid);
-    json_add_text(process, "comm", incident->who.comm);
-    json_add_integer(process, "uid", incident->who.uid);
-    json_add_text(process, "executable", identity->executable);
-    json_add_text(process, "container", identity->container);
-    json_add_text(process, "pod", identity->pod);
-    json_add_text(process, "job", identity->job);
-    if (*identity->rank)
-        json_add_integer(process, "rank", strtol(identity->rank, NULL, 10));
-    if (incident->state.device)
-        json_add_integer(process, "device", incident->state.device - 1);
-    if (incident->has_ended && WIFSIGNALED(incident->wait_status))
-        json_add_integer(process, "exit_signal", WTERMSIG(incident->wait_status));
-    else if (incident->has_ended)
-        json_add_integer(process, "exit_code", WEXITSTATUS(incident->wait_status));
-}
-
-static void add_error(cJSON *root, const struct occurrence *cause, const struct verdict *verdict)
-{
-    cJSON *error = cJSON_AddObjectToObject(root, "error");
-
-    json_add_text(error, "vendor", verdict->vendor->name);
-    json_add_text(error, "api", vendor_api(cause->api)->name);
-    json_add_integer(error, "code", cause->code);
-    json_add_text(error, "name", verdict->code ? verdict->code->name : NULL);
-    if (cause->kind == EVENT_ERROR_NAMED)
-        cJSON_AddTrueToObject(error, "inferred");
-}
-
-static void add_signal(cJSON *root, const struct occurrence *cause)
-{
-    cJSON *signal = cJSON_AddObjectToObject(root, "signal");
-    char name[24];
-
-    json_add_integer(signal, "number", cause->signal);
-    json_add_text(signal, "name", signal_name(name, sizeof(name), (int)cause->signal));
-    json_add_integer(signal, "code", cause->code);
-    if (cause->code > 0 && cause->code != SI_KERNEL)
-        json_add_address(signal, "address", cause->address);
-    if (cause->peer)
-        json_add_integer(signal, "sender_pid", cause->peer);
-}
-
-static void add_activity(cJSON *root, const struct incident *incident)
-{
-    const struct process_state *state = &incident->state;
-    cJSON *calls = NULL;
-
-    for (unsigned api = 0; api < MAX_APIS; api++) {
-        if (!state->calls[api] || !vendor_api(api))
-            continue;
-        calls = calls ? calls : cJSON_AddObjectToObject(root, "calls");
-        json_add_integer(calls, vendor_api(api)->name, (int64_t)state->calls[api]);
-    }
-    if (!state->memory.allocs)
-        return;
-
-    cJSON *memory = cJSON_AddObjectToObject(root, "memory");
-
-    json_add_integer(memory, "live_bytes", state->memory.live_bytes);
-    json_add_integer(memory, "peak_bytes", state->memory.peak_bytes);
-    json_add_integer(memory, "allocations", (int64_t)state->memory.allocs);
-    json_add_integer(memory, "frees", (int64_t)state->memory.frees);
-
-    cJSON *freed = cJSON_AddArrayToObject(memory, "recently_freed");
-
-    for (uint64_t age = 1; age <= FREED_RANGES && age <= state->freed_count; age++) {
-        const struct range *range = &state->freed[(state->freed_count - age) % FREED_RANGES];
-        cJSON *item = json_append_object(freed);
-
-        json_add_address(item, range->flags & CALL_HANDLE ? "handle" : "address", range->address);
-        json_add_integer(item, "bytes", (int64_t)range->size);
-        add_milliseconds(item, "offset_ms", incident->time, range->time_ns);
-    }
-}
-
-static void add_history(cJSON *root, const struct incident *incident)
-{
-    const struct history *history = incident->history;
-    cJSON *timeline = cJSON_AddArrayToObject(root, "timeline");
-    cJSON *unwatched = history->gap_count ? cJSON_AddArrayToObject(root, "unwatched") : NULL;
-
-    for (const struct note *note = history->notes; note < history->notes + history->note_count; note++) {
-        cJSON *item = json_append_object(timeline);
-
-        add_milliseconds(item, "offset_ms", incident->time, note->time);
-        json_add_integer(item, "pid", incident->who.pid);
-        json_add_text(item, "text", note->text);
-        if (note->is_consequence)
-            cJSON_AddTrueToObject(item, "consequence");
-    }
-    for (const struct gap *gap = history->gaps; gap < history->gaps + history->gap_count; gap++) {
-        cJSON *item = json_append_object(unwatched);
-
-        json_add_text(item, "library", gap->library);
-        add_milliseconds(item, "offset_ms", incident->time, gap->from);
-        add_milliseconds(item, "duration_ms", gap->from, gap->to ? gap->to : incident->time);
-        json_add_text(item, "reason", gap->reason);
-    }
-}
-
-static void add_debugger(cJSON *root, const struct debugger_report *report)
-{
-    cJSON *debugger = cJSON_AddObjectToObject(root, "debugger");
-
-    json_add_text(debugger, "status", debugger_names[report->status]);
-    json_add_text(debugger, "reason", report->reason.text);
-    json_add_text(debugger, "path", report->path);
-    json_add_text(debugger, "version", report->version.text);
-    if (report->from_image)
-        cJSON_AddTrueToObject(debugger, "from_image");
-    add_threads(debugger, &report->threads);
-    if (report->device_state)
-        cJSON_AddItemReferenceToObject(debugger, "device_state", report->device_state);
-}
-
-static void add_costs(cJSON *root, const struct incident *incident)
-{
-    uint64_t total = 0;
-
-    json_add_integer(root, "paused_ms", (int64_t)((incident->paused + MILLISECOND - 1) / MILLISECOND));
-    for (size_t cause = 0; cause < LOSS_KINDS; cause++)
-        total += incident->losses[cause];
-    json_add_integer(root, "lost_events", (int64_t)total);
-
-    cJSON *losses = total ? cJSON_AddObjectToObject(root, "losses") : NULL;
-
-    for (size_t cause = 0; cause < LOSS_KINDS; cause++)
-        if (incident->losses[cause])
-            json_add_integer(losses, loss_names[cause], (int64_t)incident->losses[cause]);
-}
-
 static void add_verdict(cJSON *root, const struct incident *incident, const struct verdict *verdict)
 {
-    char fingerprint[17];
+    const struct casualty *first = incident_first(incident);
+    cJSON *unknown = cJSON_CreateArray();
+    struct error text;
 
-    snprintf(fingerprint, sizeof(fingerprint), "%016" PRIx64, verdict->fingerprint);
-    json_add_text(root, "fingerprint", fingerprint);
-    json_add_text(root, "kind", incident_kind_name(incident->kind));
+    json_add_text(root, "kind", incident_kind_name(incident_kind(incident)));
     json_add_text(root, "summary", verdict->summary);
     json_add_text(root, "blame", blame_names[verdict->blame]);
     json_add_text(root, "blame_reason", verdict->grounds);
     json_add_text(root, "advice", verdict->advice);
-    if (verdict->unknown || *incident->stack_flaw.text) {
-        cJSON *unknown = cJSON_AddArrayToObject(root, "unknown");
-        struct error flaw;
-
-        json_add_text(unknown, NULL, verdict->unknown);
-        error_format(&flaw, "Part of the stack: %s.", incident->stack_flaw.text);
-        json_add_text(unknown, NULL, *incident->stack_flaw.text ? flaw.text : NULL);
+    json_add_text(unknown, NULL, verdict->unknown);
+    if (first && *first->stack_flaw.text) {
+        error_format(&text, "Part of the stack: %s.", first->stack_flaw.text);
+        json_add_text(unknown, NULL, text.text);
     }
+    if (first && *first->python_flaw) {
+        error_format(&text, "The Python stack: %s.", first->python_flaw);
+        json_add_text(unknown, NULL, text.text);
+    }
+    if (!cJSON_GetArraySize(unknown) || !cJSON_AddItemToObject(root, "unknown", unknown))
+        cJSON_Delete(unknown);
     json_add_text(root, "next", verdict->next);
 }
 
-char *document_write(const struct incident *incident, const struct verdict *verdict)
+static void add_log(cJSON *root, const struct incident *incident)
+{
+    static const char *const sources[] = {[LOG_XID] = "xid", [LOG_SXID] = "sxid", [LOG_AER] = "aer"};
+    const struct log_entry *cause = incident_log_cause(incident);
+    struct excerpt all = timeline_log(incident);
+    cJSON *log = all.count ? cJSON_AddArrayToObject(root, "kernel_log") : NULL;
+
+    json_add_text(root, "pci_address", cause ? cause->device : NULL);
+    for (const struct log_entry *entry = all.entries; entry < all.entries + all.count; entry++) {
+        cJSON *item = json_append_object(log);
+        json_add_text(item, "source", sources[entry->source]);
+        if (entry->source != LOG_AER)
+            json_add_integer(item, "code", entry->code);
+        json_add_text(item, "meaning", entry->xid->meaning);
+        json_add_text(item, "pci_address", entry->device);
+        if (entry->pid)
+            json_add_integer(item, "pid", entry->pid);
+        json_add_text(item, "comm", entry->comm);
+        if (entry->has_address) {
+            json_add_address(item, "address", entry->address);
+            json_add_text(item, "access", entry->is_write ? "write" : "read");
+        }
+        json_add_text(item, "text", entry->text);
+    }
+}
+
+static void add_groups(cJSON *object, const struct incident *incident)
+{
+    uint64_t wave = incident_first(incident)->standstill.wave;
+    cJSON *array = cJSON_AddArrayToObject(object, "groups");
+    struct lookalikes groups;
+
+    lookalikes_sort(&groups, incident->casualties, incident->count, wave);
+    for (const struct group *group = groups.items; group < groups.items + groups.count; group++) {
+        cJSON *item = json_append_object(array);
+        cJSON *pids = cJSON_AddArrayToObject(item, "pids");
+        json_add_text(item, "activity", activity_names[group->activity]);
+        if (groups.has_odd && group == groups.items)
+            cJSON_AddTrueToObject(item, "odd");
+        for (size_t i = 0; i < incident->count; i++)
+            if (lookalikes_include(group, incident->casualties[i], wave))
+                json_add_integer(pids, NULL, incident->casualties[i]->who.pid);
+    }
+}
+
+static void add_hang(cJSON *root, const struct incident *incident)
+{
+    const struct casualty *first = incident_first(incident);
+    const struct stall *stall = &first->standstill.stall;
+    const char *excuse = incident_excuse(incident->casualties, incident->count);
+    uint64_t recovered_at = incident_recovered_at(incident);
+    cJSON *hang = cJSON_AddObjectToObject(root, "hang");
+
+    json_add_text(hang, "state", recovered_at ? "recovered" : excuse ? "provisional" : "confirmed");
+    json_add_text(hang, "excuse", excuse);
+    json_add_milliseconds(hang, "waited_ms", stall->since, recovered_at ? recovered_at : first->time);
+    add_groups(hang, incident);
+}
+
+static cJSON *add_member(cJSON *processes, const struct casualty *casualty)
+{
+    const struct pulse *pulse = &casualty->standstill.pulse;
+    cJSON *process = json_append_object(processes);
+
+    evidence_add_process(process, casualty);
+    if (casualty_is_stalled(casualty))
+        json_add_text(process, "activity", activity_names[pulse->activity]);
+    if (activity_is_stuck(pulse->activity))
+        json_add_milliseconds(process, "waited_ms", pulse->since, casualty->time);
+    return process;
+}
+
+/* The first one's evidence is at the top of the document. */
+static void add_processes(cJSON *root, const struct incident *incident)
+{
+    cJSON *processes = cJSON_AddArrayToObject(root, "processes");
+    uint64_t zero = incident_time(incident);
+    struct verdict verdict;
+
+    for (size_t i = 0; i < incident->count; i++) {
+        const struct casualty *casualty = incident->casualties[i];
+        cJSON *process = add_member(processes, casualty);
+        verdict_on_casualty(casualty, &verdict);
+        json_add_text(process, "kind", incident_kind_name(casualty->kind));
+        json_add_text(process, "summary", verdict.summary);
+        json_add_milliseconds(process, "offset_ms", zero, casualty->time);
+        if (incident_is_consequence(incident, casualty))
+            cJSON_AddTrueToObject(process, "consequence");
+        if (i)
+            evidence_add(process, casualty, zero, i < WITH_ALL_THREADS);
+    }
+    if (incident->omitted)
+        json_add_integer(root, "processes_omitted", (int64_t)incident->omitted);
+}
+
+static void add_costs(cJSON *root, const struct incident *incident)
+{
+    static const uint64_t none[LOSS_KINDS];
+    const uint64_t *counts = incident->count ? incident_first(incident)->losses : none;
+    uint64_t paused = 0;
+    uint64_t total = 0;
+
+    for (size_t i = 0; i < incident->count; i++)
+        paused = incident->casualties[i]->paused > paused ? incident->casualties[i]->paused : paused;
+    json_add_integer(root, "paused_ms", (int64_t)((paused + MILLISECOND - 1) / MILLISECOND));
+    for (size_t cause = 0; cause < LOSS_KINDS; cause++)
+        total += counts[cause];
+    json_add_integer(root, "lost_events", (int64_t)total);
+
+    cJSON *losses = total ? cJSON_AddObjectToObject(root, "losses") : NULL;
+    for (size_t cause = 0; cause < LOSS_KINDS; cause++)
+        if (counts[cause])
+            json_add_integer(losses, loss_names[cause], (int64_t)counts[cause]);
+}
+
+static void add_precedents(cJSON *root, const struct precedents *precedents)
+{
+    cJSON *history = cJSON_AddObjectToObject(root, "history");
+
+    json_add_integer(history, "occurrences", precedents->occurrences);
+    if (precedents->devices)
+        json_add_integer(history, "devices", precedents->devices);
+    if (precedents->bugs_on_device)
+        json_add_integer(history, "fingerprints_only_on_device", precedents->bugs_on_device);
+    json_add_text(history, "hardware_incident", precedents->hardware_incident);
+}
+
+char *document_write(const struct incident *incident, const struct verdict *verdict,
+                     const struct precedents *precedents)
 {
     AUTO_JSON cJSON *root = cJSON_CreateObject();
+    const struct casualty *first = incident_first(incident);
     struct utsname system;
+    char fingerprint[17];
 
+    snprintf(fingerprint, sizeof(fingerprint), "%016" PRIx64, fingerprint_of_incident(incident));
     json_add_integer(root, "schema", INCIDENT_SCHEMA);
     json_add_text(root, "id", incident->id);
-    add_time(root, "time", incident->wall_time);
+    add_time(root, "time", incident->wall_offset + incident_time(incident));
     json_add_text(root, "node", uname(&system) ? NULL : system.nodename);
+    json_add_text(root, "fingerprint", fingerprint);
     add_verdict(root, incident, verdict);
-    add_process(root, incident);
-    if (verdict->vendor)
-        add_error(root, &incident->cause, verdict);
-    if (incident->kind == FINDING_CRASH)
-        add_signal(root, &incident->cause);
-    if (incident->kind == FINDING_CHURN) {
-        cJSON *churn = cJSON_AddObjectToObject(root, "churn");
-
-        cJSON_AddNumberToObject(churn, "calls_per_second", incident->churn.calls_per_second);
-        cJSON_AddNumberToObject(churn, "time_share", incident->churn.time_share);
+    add_precedents(root, precedents);
+    add_log(root, incident);
+    if (first && casualty_is_stalled(first))
+        add_hang(root, incident);
+    if (first) {
+        evidence_add_process(cJSON_AddObjectToObject(root, "process"), first);
+        evidence_add(root, first, incident_time(incident), true);
+        add_processes(root, incident);
     }
-    if (verdict->site)
-        fill_frame(cJSON_AddObjectToObject(root, "site"), verdict->site);
-    if (incident->stacks.count)
-        add_stack(root, incident->stacks.items);
-    add_threads(root, &incident->stacks);
-    add_activity(root, incident);
-    add_history(root, incident);
-    if (incident->debugger.status != DEBUGGER_NOT_APPLICABLE)
-        add_debugger(root, &incident->debugger);
+    timeline_add(root, incident);
     add_costs(root, incident);
     return cJSON_PrintUnformatted(root);
+}
+
+cJSON *document_of_log(const struct incident *incident)
+{
+    cJSON *root = cJSON_CreateObject();
+    const struct log_entry *cause = incident_log_cause(incident);
+    struct verdict verdict;
+
+    verdict_reach(incident, &(struct precedents){0}, &verdict);
+    add_verdict(root, incident, &verdict);
+    if (cause->xid->role < XID_PROCESS)
+        cJSON_DeleteItemFromObjectCaseSensitive(root, "kind");
+    for (const struct log_entry *entry = incident->log.entries;
+         entry < incident->log.entries + incident->log.count; entry++) {
+        cJSON *process =
+            entry->pid && !json_member(root, "process") ? cJSON_AddObjectToObject(root, "process") : NULL;
+        json_add_integer(process, "pid", entry->pid);
+        json_add_text(process, "comm", entry->comm);
+    }
+    add_log(root, incident);
+    return root;
+}
+
+cJSON *document_of_survey(const struct incident *incident)
+{
+    cJSON *root = cJSON_CreateObject();
+    struct verdict verdict = {0};
+
+    verdict_on_stall(incident->casualties, incident->count, &verdict);
+    json_add_text(root, "summary", verdict.summary);
+    add_groups(root, incident);
+
+    cJSON *processes = cJSON_AddArrayToObject(root, "processes");
+    for (size_t i = 0; i < incident->count; i++)
+        evidence_add(add_member(processes, incident->casualties[i]), incident->casualties[i],
+                     incident->casualties[i]->time, true);
+    return root;
 }

@@ -1,7 +1,13 @@
 /* An incident as JSON: the form in which it is stored, and from which every other report is made. */
 #pragma once
 
+#include "base/json.h"
 #include "incident/verdict.h"
 
 /* One line. The caller frees it; NULL if memory ran out. */
-char *document_write(const struct incident *incident, const struct verdict *verdict);
+char *document_write(const struct incident *incident, const struct verdict *verdict,
+                     const struct precedents *precedents);
+/* For an incident that has only lines of a saved kernel log. */
+cJSON *document_of_log(const struct incident *incident);
+/* For one whose casualties only show where a job's ranks stand. */
+cJSON *document_of_survey(const struct incident *incident);

@@ -5,9 +5,12 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "report/stack_text.h"
 
 #define SHORT_STACK 8
-#define SHORT_TIMELINE 10
+#define SHORT_TIMELINE 8
+#define SHORT_STDERR 3
+#define SHORT_LINE 200
 
 static void field(FILE *out, const char *label, const char *text)
 {
@@ -29,12 +32,14 @@ static void print_age(FILE *out, long seconds)
 
 static const char *name_of(const cJSON *process)
 {
-    return json_text(process, json_member(process, "pod") ? "pod" : "comm");
+    return process ? json_text(process, json_member(process, "pod") ? "pod" : "comm") : "A device";
 }
 
 static void print_heading(FILE *out, const cJSON *incident, time_t now)
 {
-    bool is_warning = strcmp(json_text(incident, "kind"), "churn") == 0;
+    const char *verb = json_member(incident, "churn")  ? "was slowed"
+                       : json_member(incident, "hang") ? "stalled"
+                                                       : "failed";
     struct tm parts = {0};
     char when[32];
 
@@ -46,93 +51,175 @@ static void print_heading(FILE *out, const cJSON *incident, time_t now)
         strftime(when, sizeof(when), "%T", &parts);
     else
         strftime(when, sizeof(when), "%F %T", &parts);
-    fprintf(out, "%s %s at %s UTC (", name_of(json_member(incident, "process")),
-            is_warning ? "was slowed" : "failed", when);
+    fprintf(out, "%s %s at %s UTC (", name_of(json_member(incident, "process")), verb, when);
     print_age(out, age);
     fprintf(out, " ago)    incident %s\n", json_text(incident, "id"));
-}
-
-static void print_frame(FILE *out, const cJSON *frame)
-{
-    if (json_member(frame, "line"))
-        fprintf(out, "%s:%.0f", text_basename(json_text(frame, "file")), json_number(frame, "line"));
-    else if (json_member(frame, "module"))
-        fprintf(out, "%s+%s", json_text(frame, "module"), json_text(frame, "offset"));
-    else
-        fputs(json_text(frame, "address"), out);
-    if (json_member(frame, "function"))
-        fprintf(out, " in %s", json_text(frame, "function"));
 }
 
 static void print_where(FILE *out, const cJSON *incident)
 {
     const cJSON *process = json_member(incident, "process");
+    const char *comma = json_member(incident, "node") ? ", " : "";
 
-    fprintf(out, "WHERE    node %s", json_text(incident, "node"));
+    fputs("WHERE    ", out);
+    if (*comma)
+        fprintf(out, "node %s", json_text(incident, "node"));
     if (json_member(process, "job"))
         fprintf(out, ", job %s", json_text(process, "job"));
     if (json_member(process, "container"))
         fprintf(out, ", container %.12s", json_text(process, "container"));
     if (json_member(process, "device"))
         fprintf(out, ", device %.0f", json_number(process, "device"));
-    fprintf(out, ", pid %.0f", json_number(process, "pid"));
-    if (json_number(process, "pid") != json_number(process, "ns_pid"))
+    if (json_member(incident, "pci_address"))
+        fprintf(out, "%sPCI %s", comma, json_text(incident, "pci_address"));
+    if (process)
+        fprintf(out, ", pid %.0f", json_number(process, "pid"));
+    if (!json_member(process, "ns_pid") && json_member(process, "comm"))
+        fprintf(out, " (%s)", json_text(process, "comm"));
+    else if (json_member(process, "ns_pid") && json_number(process, "pid") != json_number(process, "ns_pid"))
         fprintf(out, " (%.0f in the %s)", json_number(process, "ns_pid"),
                 json_member(process, "pod") ? "pod" : "container");
     if (json_member(incident, "site")) {
         fputs(", ", out);
-        print_frame(out, json_member(incident, "site"));
+        stack_text_frame(out, json_member(incident, "site"));
     }
     fputc('\n', out);
 }
 
-static void print_timeline(FILE *out, const cJSON *incident)
+static void print_address(FILE *out, const cJSON *address)
+{
+    const cJSON *freed = json_member(address, "freed_at");
+    const cJSON *site = freed ? freed : json_member(address, "allocated_at");
+
+    if (!address)
+        return;
+    fprintf(out, "ADDRESS  %s", json_text(address, "page"));
+    if (json_member(address, "start"))
+        fprintf(out, "; the range at %s", json_text(address, "start"));
+    else
+        fputs(", near no allocation that the agent saw", out);
+    if (site) {
+        fprintf(out, " was %s from ", freed ? "freed" : "allocated");
+        stack_text_frame(out, site);
+    }
+    fputc('\n', out);
+}
+
+static bool says_the_same(const cJSON *a, const cJSON *b)
+{
+    return strcmp(json_text(a, "text"), json_text(b, "text")) == 0 && json_member(a, "pid") &&
+           !json_member(a, "consequence") == !json_member(b, "consequence") && json_number(a, "offset_ms") &&
+           json_number(b, "offset_ms");
+}
+
+/* How many processes a note stands for: zero if an earlier one stands for it. */
+static int count_alike(const cJSON *timeline, const cJSON *note)
+{
+    const cJSON *other;
+    int count = 1;
+    bool is_later = false;
+
+    cJSON_ArrayForEach (other, timeline) {
+        is_later |= other == note;
+        if (other == note || !says_the_same(note, other) ||
+            json_number(note, "pid") == json_number(other, "pid"))
+            continue;
+        if (!is_later)
+            return 0;
+        count++;
+    }
+    return count;
+}
+
+static void print_timeline(FILE *out, const cJSON *incident, bool is_whole)
 {
     const cJSON *timeline = json_member(incident, "timeline");
-    int skipped = cJSON_GetArraySize(timeline) - SHORT_TIMELINE;
+    int before = 0;
+    int after = 0;
     const cJSON *note;
+    char many[32];
 
     if (cJSON_GetArraySize(timeline))
         fputc('\n', out);
+    cJSON_ArrayForEach (note, timeline)
+        before += json_number(note, "offset_ms") < 0 && count_alike(timeline, note);
     cJSON_ArrayForEach (note, timeline) {
         double seconds = json_number(note, "offset_ms") / 1000;
-
-        if (skipped-- > 0 && seconds < 0)
+        int count = is_whole ? 1 : count_alike(timeline, note);
+        if (!count ||
+            (!is_whole && (seconds < 0 ? before-- > SHORT_TIMELINE / 2 : after++ >= SHORT_TIMELINE)))
             continue;
+        snprintf(many, sizeof(many), "%d %s", count,
+                 text_starts(json_text(note, "who"), "rank") ? "ranks" : "procs");
         if (seconds == 0)
             fprintf(out, "%7.3fs", seconds);
         else
             fprintf(out, "%+7.3fs", seconds);
-        fprintf(out, " %s%s\n", json_text(note, "text"),
+        fprintf(out, " %-8s %s%s\n", count > 1 ? many : json_text(note, "who"), json_text(note, "text"),
                 json_member(note, "consequence") ? " (consequence)" : "");
     }
+    if (after > SHORT_TIMELINE)
+        fprintf(out, "         (%d more with --threads)\n", after - SHORT_TIMELINE);
 }
 
-static void print_stack(FILE *out, const char *label, const cJSON *stack, int most)
+static void print_stderr(FILE *out, const cJSON *lines, int most)
 {
-    const cJSON *frame;
-    int shown = 0;
+    int skipped = cJSON_GetArraySize(lines) - most;
+    const char *label = "STDERR";
+    const cJSON *line;
 
-    cJSON_ArrayForEach (frame, stack) {
-        fprintf(out, "%-8s ", shown ? "" : label);
-        if (shown++ == most) {
-            fprintf(out, "(%d more with --threads)\n", cJSON_GetArraySize(stack) - most);
-            return;
-        }
-        print_frame(out, frame);
-        fputc('\n', out);
+    cJSON_ArrayForEach (line, lines) {
+        if (skipped-- > 0 || !cJSON_IsString(line))
+            continue;
+        fprintf(out, "%-8s %.*s\n", label,
+                (int)text_prefix(line->valuestring, most == INT_MAX ? INT_MAX : SHORT_LINE),
+                line->valuestring);
+        label = "";
     }
 }
 
-static void print_threads(FILE *out, const cJSON *threads, const char *source)
+static void print_process_name(FILE *out, const cJSON *process)
 {
-    const cJSON *thread;
+    if (json_member(process, "rank"))
+        fprintf(out, "rank %.0f (pid %.0f)", json_number(process, "rank"), json_number(process, "pid"));
+    else
+        fprintf(out, "%s (pid %.0f)", json_text(process, "comm"), json_number(process, "pid"));
+}
 
-    cJSON_ArrayForEach (thread, threads) {
-        fprintf(out, "\nTHREAD   %.0f \"%s\"%s\n", json_number(thread, "ns_tid"), json_text(thread, "name"),
-                source);
-        print_stack(out, "", json_member(thread, "stack"), INT_MAX);
+static void print_all_threads(FILE *out, const cJSON *holder)
+{
+    stack_text_threads(out, json_member(holder, "threads"), "", INT_MAX);
+    stack_text_threads(out, json_member(json_member(holder, "debugger"), "threads"),
+                       ", as the debugger saw it", INT_MAX);
+}
+
+static void print_other_processes(FILE *out, const cJSON *incident)
+{
+    const cJSON *process = cJSON_GetArrayItem(json_member(incident, "processes"), 1);
+
+    for (; process; process = process->next) {
+        fputs("\nPROCESS  ", out);
+        print_process_name(out, process);
+        fprintf(out, ": %s\n", json_text(process, "summary"));
+        print_stderr(out, json_member(process, "stderr"), INT_MAX);
+        print_all_threads(out, process);
     }
+}
+
+static void print_state(FILE *out, const cJSON *incident)
+{
+    const cJSON *hang = json_member(incident, "hang");
+    const cJSON *history = json_member(incident, "history");
+
+    if (strcmp(json_text(hang, "state"), "recovered") == 0)
+        fprintf(out, "STATE    Recovered after %.1f s.\n", json_number(hang, "waited_ms") / 1000);
+    else if (strcmp(json_text(hang, "state"), "provisional") == 0)
+        fputs("STATE    Provisional: nobody has been alerted.\n", out);
+    if (json_number(history, "occurrences") > 1)
+        fprintf(out, "HISTORY  %.0f times on this node in a week.\n", json_number(history, "occurrences"));
+    if (json_member(history, "hardware_incident"))
+        fprintf(out, "HISTORY  It follows hardware incident %s on this device.\n",
+                json_text(history, "hardware_incident"));
 }
 
 static void print_debugger(FILE *out, const cJSON *debugger)
@@ -166,29 +253,92 @@ static void print_unknowns(FILE *out, const cJSON *incident)
     }
 }
 
-void screen_explain(FILE *out, const cJSON *incident, time_t now, bool all_threads)
+static void print_verdict(FILE *out, const cJSON *incident)
 {
-    const cJSON *debugger = json_member(incident, "debugger");
     const char *blame = json_text(incident, "blame");
 
-    print_heading(out, incident, now);
     field(out, "CAUSE", json_text(incident, "summary"));
     if (*blame)
-        fprintf(out, "BLAME    %c%s: %s.\n", toupper(*blame), blame + 1, json_text(incident, "blame_reason"));
+        fprintf(out, "BLAME    %c%s: %s.\n", toupper((unsigned char)*blame), blame + 1,
+                json_text(incident, "blame_reason"));
     field(out, "DO NOW", json_text(incident, "advice"));
     print_where(out, incident);
-    print_timeline(out, incident);
+}
+
+void screen_explain(FILE *out, const cJSON *incident, time_t now, bool all_threads)
+{
+    const cJSON *python = json_member(incident, "python_stack");
+    bool is_crash = strcmp(json_text(incident, "kind"), "crash") == 0;
+
+    print_heading(out, incident, now);
+    print_verdict(out, incident);
+    print_state(out, incident);
+    print_address(out, json_member(incident, "fault_address"));
+    print_timeline(out, incident, all_threads);
     fputc('\n', out);
-    if (!all_threads)
-        print_stack(out, "STACK", json_member(incident, "stack"), SHORT_STACK);
-    print_debugger(out, debugger);
+    if (!all_threads) {
+        stack_text_frames(out, "PYTHON", python, SHORT_STACK);
+        stack_text_frames(out, "STACK", !python || is_crash ? json_member(incident, "stack") : NULL,
+                          python ? SHORT_STACK / 2 : SHORT_STACK);
+    }
+    print_stderr(out, json_member(incident, "stderr"), all_threads ? INT_MAX : SHORT_STDERR);
+    print_debugger(out, json_member(incident, "debugger"));
     print_unknowns(out, incident);
     field(out, "NEXT", json_text(incident, "next"));
     fprintf(out, "paused %.0f ms, %.0f events lost\n", json_number(incident, "paused_ms"),
             json_number(incident, "lost_events"));
     if (all_threads) {
-        print_threads(out, json_member(incident, "threads"), "");
-        print_threads(out, json_member(debugger, "threads"), ", as the debugger saw it");
+        print_all_threads(out, incident);
+        print_other_processes(out, incident);
+    }
+}
+
+void screen_explain_log(FILE *out, const cJSON *episode)
+{
+    const char *label = "LOG";
+    const cJSON *entry;
+
+    fprintf(out, "Line %.0f%s%s\n", json_number(episode, "line"), json_member(episode, "kind") ? ": " : "",
+            json_text(episode, "kind"));
+    print_verdict(out, episode);
+    cJSON_ArrayForEach (entry, json_member(episode, "kernel_log")) {
+        field(out, label, json_text(entry, "text"));
+        label = "";
+    }
+    if (json_member(episode, "lines_omitted"))
+        fprintf(out, "         (and %.0f more)\n", json_number(episode, "lines_omitted"));
+}
+
+static const cJSON *find_process(const cJSON *job, double pid)
+{
+    const cJSON *process;
+
+    cJSON_ArrayForEach (process, json_member(job, "processes"))
+        if (json_number(process, "pid") == pid)
+            return process;
+    return NULL;
+}
+
+void screen_show_job(FILE *out, const cJSON *job, bool whole_stacks)
+{
+    const cJSON *first = cJSON_GetArrayItem(json_member(job, "processes"), 0);
+    const cJSON *group;
+    const cJSON *pid;
+
+    fprintf(out, "JOB      %s\n", json_member(first, "job") ? json_text(first, "job") : name_of(first));
+    field(out, "NOW", json_text(job, "summary"));
+    cJSON_ArrayForEach (group, json_member(job, "groups")) {
+        const cJSON *pids = json_member(group, "pids");
+        const cJSON *sample = find_process(job, cJSON_GetNumberValue(cJSON_GetArrayItem(pids, 0)));
+        fprintf(out, "\n%-8s ", json_member(group, "odd") ? "ODD" : "GROUP");
+        cJSON_ArrayForEach (pid, pids) {
+            print_process_name(out, find_process(job, pid->valuedouble));
+            fputs(pid->next ? ", " : "", out);
+        }
+        if (json_member(sample, "waited_ms"))
+            fprintf(out, ", for %.0f s", json_number(sample, "waited_ms") / 1000);
+        fputc('\n', out);
+        stack_text_threads(out, json_member(sample, "threads"), "", whole_stacks ? INT_MAX : SHORT_STACK);
     }
 }
 

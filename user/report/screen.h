@@ -12,3 +12,7 @@ void screen_explain(FILE *out, const cJSON *incident, time_t now, bool all_threa
 
 void screen_list_heading(FILE *out);
 void screen_list_row(FILE *out, const cJSON *incident);
+/* One episode of a saved kernel log. */
+void screen_explain_log(FILE *out, const cJSON *episode);
+/* Where the ranks of one living job stand. */
+void screen_show_job(FILE *out, const cJSON *job, bool whole_stacks);

@@ -1,6 +1,7 @@
 #include "target/identity.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -10,6 +11,8 @@
 
 #define MAX_PROC_FILE (256 << 10)
 #define CONTAINER_ID_DIGITS 64
+#define POD_UID_CHARACTERS 36
+#define SHORTEST_SECRET 6
 
 /* The value of the first of the names that is set. Nothing else of the environment is kept. */
 static const char *variable(const struct buffer *environment, const char *const *names)
@@ -25,12 +28,17 @@ static const char *variable(const struct buffer *environment, const char *const 
     return NULL;
 }
 
-static void read_environment(struct identity *identity, int proc)
+static void read_environment(struct identity *identity, int proc, uint32_t uid)
 {
     static const char *const kubernetes[] = {"KUBERNETES_SERVICE_HOST", NULL};
     static const char *const pod[] = {"POD_NAME", "HOSTNAME", NULL};
-    static const char *const job[] = {"SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", NULL};
-    static const char *const rank[] = {"RANK", "RANK_ID", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID", NULL};
+    static const char *const job[] = {"SLURM_JOB_ID", "SLURM_JOBID", "TORCHELASTIC_RUN_ID", NULL};
+    static const char *const rank[] = {"RANK",     "RANK_ID",      "OMPI_COMM_WORLD_RANK",
+                                       "PMI_RANK", "SLURM_PROCID", NULL};
+    static const char *const visible[] = {"CUDA_VISIBLE_DEVICES", "ASCEND_RT_VISIBLE_DEVICES", NULL};
+    static const char *const granted[] = {"NVIDIA_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES", NULL};
+    static const char *const slurm[] = {"SLURM_JOB_ID", "SLURM_JOBID", NULL};
+    static const char *const port[] = {"MASTER_PORT", NULL};
     AUTO_BUFFER struct buffer environment = {0};
 
     file_read(proc, "environ", MAX_PROC_FILE, &environment);
@@ -44,10 +52,45 @@ static void read_environment(struct identity *identity, int proc)
 
     if (number && strlen(number) < 10 && !number[strspn(number, "0123456789")])
         TEXT_COPY(identity->rank, number);
+    TEXT_COPY(identity->slurm_job, variable(&environment, slurm));
+    TEXT_COPY(identity->visible_devices, variable(&environment, visible));
+    TEXT_COPY(identity->granted_devices, variable(&environment, granted));
+
+    /* Anyone can set a variable, so it joins a process only to those of its own user. */
+    const char *name = *identity->job ? identity->job : *identity->rank ? variable(&environment, port) : NULL;
+    if (name)
+        identity->job_key = text_hash(HASH_START + uid, name);
+}
+
+/* "pod" and a UID, with hyphens or, under systemd, underscores. */
+static void read_pod(struct identity *identity, const char *cgroups)
+{
+    char uid[POD_UID_CHARACTERS + 1];
+
+    for (const char *text = strstr(cgroups, "kubepods"); text && (text = strstr(text + 1, "pod"));) {
+        if (strspn(text + 3, "0123456789abcdef-_") >= POD_UID_CHARACTERS - 4) {
+            snprintf(uid, sizeof(uid), "%.*s", (int)strspn(text + 3, "0123456789abcdef-_"), text + 3);
+            identity->job_key = text_hash(HASH_START, uid);
+            return;
+        }
+    }
+}
+
+static void read_slurm_job(struct identity *identity, const char *cgroups)
+{
+    const char *slurm = strstr(cgroups, "slurm");
+    const char *job = slurm ? strstr(slurm, "/job_") : NULL;
+    int digits = job ? (int)strspn(job + 5, "0123456789") : 0;
+
+    if (!digits)
+        return;
+    snprintf(identity->slurm_job, sizeof(identity->slurm_job), "%.*s", digits, job + 5);
+    TEXT_COPY(identity->job, identity->slurm_job);
+    identity->job_key = text_hash(HASH_START, identity->job);
 }
 
 /* Docker, containerd and CRI-O all name the cgroup after the container's id. */
-static void read_container(struct identity *identity, int proc)
+static void read_cgroups(struct identity *identity, int proc)
 {
     AUTO_BUFFER struct buffer cgroups = {0};
 
@@ -60,6 +103,10 @@ static void read_container(struct identity *identity, int proc)
             TEXT_COPY(identity->container, text);
         text += digits ? digits : 1;
     }
+    if (*identity->container)
+        identity->job_key = text_hash(HASH_START, identity->container);
+    read_slurm_job(identity, cgroups.data);
+    read_pod(identity, cgroups.data);
 }
 
 /* Digits are left out: ranks, ports and times differ between the runs of one job. */
@@ -83,6 +130,41 @@ void identity_read(struct identity *identity, int proc, const struct who *who)
     *identity = (struct identity){.workload = hash_workload(proc, who)};
     if (readlinkat(proc, "exe", identity->executable, sizeof(identity->executable) - 1) > 0)
         mapping_tidy_path(identity->executable);
-    read_environment(identity, proc);
-    read_container(identity, proc);
+    read_environment(identity, proc, who->uid);
+    read_cgroups(identity, proc);
+}
+
+static bool looks_secret(const char *name, const char *value)
+{
+    static const char *const words[] = {"TOKEN", "SECRET", "KEY", "PASS", "CREDENTIAL", "AUTH"};
+
+    for (size_t i = 0; i < COUNT(words); i++)
+        if (strcasestr(name, words[i]))
+            return true;
+    return strstr(value, "://") && strchr(value, '@');
+}
+
+void identity_read_secrets(int proc, struct buffer *secrets)
+{
+    size_t kept = 0;
+
+    file_read(proc, "environ", MAX_PROC_FILE, secrets);
+    for (size_t at = 0, length; at < secrets->size; at += length + 1) {
+        char *value = secrets->data + at;
+        length = strlen(value);
+        const char *name = strsep(&value, "=");
+        size_t size = value ? strlen(value) + 1 : 0;
+        if (size > SHORTEST_SECRET && looks_secret(name, value)) {
+            memmove(secrets->data + kept, value, size);
+            kept += size;
+        }
+    }
+    secrets->size = kept;
+}
+
+void identity_share_job(struct identity *identity, const struct identity *other)
+{
+    *identity = *other;
+    *identity->executable = '\0';
+    *identity->rank = '\0';
 }

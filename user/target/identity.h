@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "base/file.h"
 #include "bpf/contract.h"
 
 /* Unknown parts are empty. */
@@ -12,8 +13,17 @@ struct identity {
     char pod[128];
     char job[128];
     char rank[12];
-    uint64_t workload; /* equal for the restarts of one job */
+    char slurm_job[24];
+    char visible_devices[384]; /* the list from which its device numbers count */
+    char granted_devices[384]; /* the list that its container was given */
+    uint64_t workload;         /* equal for the restarts of one job */
+    uint64_t job_key;          /* equal for the processes of one job; zero if its surroundings do not say */
 };
 
 /* Reads what it can through the process's directory in /proc. */
 void identity_read(struct identity *identity, int proc, const struct who *who);
+
+/* The values of the variables that look secret, each followed by a NUL. The caller frees the buffer. */
+void identity_read_secrets(int proc, struct buffer *secrets);
+/* Gives a process that could not be read the container, pod and job of another. */
+void identity_share_job(struct identity *identity, const struct identity *other);

@@ -1,13 +1,18 @@
 #include "target/stack.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/cleanup.h"
 #include "base/text.h"
+#include "vendor/vendor.h"
 
 void stacks_free(struct stacks *stacks)
 {
-    for (size_t i = 0; i < stacks->count; i++)
+    for (size_t i = 0; i < stacks->count; i++) {
         free(stacks->items[i].frames);
+        free(stacks->items[i].python);
+    }
     free(stacks->items);
     *stacks = (struct stacks){0};
 }
@@ -20,4 +25,73 @@ void frame_locate(struct frame *frame, const struct mappings *mappings)
     TEXT_TERMINATE(frame->file);
     TEXT_COPY(frame->module, mapping ? text_basename(mapping->path) : NULL);
     frame->offset = mapping ? frame->address - mapping->start + mapping->offset : 0;
+}
+
+static struct frame *copy_frames(const struct frame *frames, size_t *count)
+{
+    struct frame *copy = *count ? malloc(*count * sizeof(*copy)) : NULL;
+
+    if (copy)
+        return memcpy(copy, frames, *count * sizeof(*copy));
+    *count = 0;
+    return NULL;
+}
+
+struct stacks stacks_copy(const struct stacks *stacks)
+{
+    struct stacks copy = {.items = stacks->count ? calloc(stacks->count, sizeof(struct stack)) : NULL};
+
+    for (; copy.items && copy.count < stacks->count; copy.count++) {
+        struct stack *stack = &copy.items[copy.count];
+        *stack = stacks->items[copy.count];
+        stack->frames = copy_frames(stack->frames, &stack->count);
+        stack->python = copy_frames(stack->python, &stack->python_count);
+    }
+    return copy;
+}
+
+static void mend(struct stack *theirs, const struct stack *ours)
+{
+    size_t kept = 0;
+    size_t from = 0;
+
+    while (kept < theirs->count && strcmp(theirs->frames[kept].module, "[uprobes]") != 0)
+        kept++;
+    while (from < ours->count && ours->frames[from].address != ours->call_return)
+        from++;
+    if (kept == theirs->count || from == ours->count)
+        return;
+
+    struct frame *frames = reallocarray(theirs->frames, kept + ours->count - from, sizeof(*frames));
+    if (!frames)
+        return;
+    memcpy(frames + kept, ours->frames + from, (ours->count - from) * sizeof(*frames));
+    theirs->frames = frames;
+    theirs->count = kept + ours->count - from;
+}
+
+void stacks_mend(struct stacks *theirs, const struct stacks *ours)
+{
+    for (size_t i = 0; i < theirs->count; i++)
+        for (size_t j = 0; j < ours->count; j++)
+            if (theirs->items[i].ns_tid == ours->items[j].ns_tid)
+                mend(&theirs->items[i], &ours->items[j]);
+}
+
+void frame_set_file(struct frame *frame, const char *path)
+{
+    size_t length = path ? strlen(path) : 0;
+
+    TEXT_COPY(frame->file, length < sizeof(frame->file) ? path : path + length + 1 - sizeof(frame->file));
+}
+
+bool frame_is_plumbing(const struct frame *frame)
+{
+    static const char *const modules[] = {"libc.so",  "libc-", "libpthread", "libstdc++",
+                                          "libgcc_s", "ld-",   "["};
+
+    for (size_t i = 0; i < COUNT(modules); i++)
+        if (text_starts(frame->module, modules[i]))
+            return true;
+    return !*frame->module || vendor_is_library(frame->module) || vendor_is_runtime_function(frame->function);
 }

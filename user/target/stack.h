@@ -1,6 +1,7 @@
 /* Symbolized native stacks. The strings come from a job's files and may hold any bytes. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -26,8 +27,13 @@ struct stack {
     uint32_t tid;
     uint32_t ns_tid;
     char name[COMM_BYTES];
+    uint64_t thread_pointer;
+    const char *call;     /* the driver call that it is inside, or NULL */
+    uint64_t call_return; /* that call's return address, if a probe has replaced it */
     size_t count;
     struct frame *frames;
+    size_t python_count;
+    struct frame *python;
 };
 
 struct stacks {
@@ -36,5 +42,14 @@ struct stacks {
 };
 
 void stacks_free(struct stacks *stacks);
+/* Where memory runs out, the copy has less. */
+struct stacks stacks_copy(const struct stacks *stacks);
+/* A debugger loses its way at a return probe. This replaces its frames from there on with our own. */
+void stacks_mend(struct stacks *theirs, const struct stacks *ours);
+
+/* Keeps the end of a path that is too long. */
+void frame_set_file(struct frame *frame, const char *path);
+/* Whether the frame is the C library's, the loader's or a vendor's, and not the program's own. */
+bool frame_is_plumbing(const struct frame *frame);
 /* Completes a frame that came from a helper or a debugger: ends its strings, and finds its module. */
 void frame_locate(struct frame *frame, const struct mappings *mappings);

@@ -52,13 +52,6 @@ static void set_function(struct frame *frame, const char *name)
         frame->function[strcspn(frame->function, "@.")] = '\0';
 }
 
-static void set_file(struct frame *frame, const char *path)
-{
-    size_t length = path ? strlen(path) : 0;
-
-    TEXT_COPY(frame->file, length < sizeof(frame->file) ? path : path + length + 1 - sizeof(frame->file));
-}
-
 static Dwarf_Die *unit_at(Dwfl_Module *module, uint64_t address, Dwarf_Addr *bias)
 {
     Dwarf_Die *unit = dwfl_module_addrdie(module, address, bias);
@@ -82,7 +75,7 @@ static void set_call_site(struct frame *frame, Dwarf_Die *unit, Dwarf_Die *inlin
         frame->line = number;
     if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &number) == 0 &&
         dwarf_getsrcfiles(unit, &files, NULL) == 0)
-        set_file(frame, dwarf_filesrc(files, number, NULL, NULL));
+        frame_set_file(frame, dwarf_filesrc(files, number, NULL, NULL));
 }
 
 /* Gives lines to the frames, and names to all but the last, which is the function that holds the code. */
@@ -96,7 +89,7 @@ static size_t add_lines(Dwarf_Die *unit, uint64_t address, struct frame *frames,
 
     if (line && dwarf_lineno(line, &number) == 0) {
         frames->line = number;
-        set_file(frames, dwarf_linesrc(line, NULL, NULL));
+        frame_set_file(frames, dwarf_linesrc(line, NULL, NULL));
     }
 
     int depth = dwarf_getscopes(unit, address, &lexical) > 0 ? dwarf_getscopes_die(lexical, &scopes) : 0;

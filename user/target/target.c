@@ -55,6 +55,15 @@ bool target_is_stopped(const struct target *target)
     return state && *state == 'T';
 }
 
+bool target_handles(const struct target *target, int signal)
+{
+    AUTO_BUFFER struct buffer status = {0};
+    const char *line =
+        file_read(target->proc, "status", 1 << 20, &status) ? NULL : strstr(status.data, "\nSigCgt:");
+
+    return line && strtoull(line + strlen("\nSigCgt:"), NULL, 16) >> (signal - 1) & 1;
+}
+
 static int open_handles(struct target *target)
 {
     char path[32];
@@ -82,7 +91,11 @@ int target_open(struct target *target)
     struct stat ours;
 
     if (open_handles(target) == 0) {
-        identity_read(&target->identity, target->proc, &target->who);
+        struct identity fresh;
+        identity_read(&fresh, target->proc, &target->who);
+        /* A dying process shows no environment, and what it inherited is better than that. */
+        if (*fresh.executable || !target->identity.workload)
+            target->identity = fresh;
         mappings_read(&target->mappings, target->proc);
         return 0;
     }
@@ -102,6 +115,7 @@ bool target_is_alive(const struct target *target)
 int target_inherit(struct target *target, const struct target *parent)
 {
     target->identity = parent->identity;
+    target->python = parent->python;
     target->root = fcntl(parent->root, F_DUPFD_CLOEXEC, 0);
     target->mount_namespace = fcntl(parent->mount_namespace, F_DUPFD_CLOEXEC, 0);
     return mappings_add_all(&target->mappings, &parent->mappings);

@@ -6,6 +6,7 @@
 
 #include "bpf/contract.h"
 #include "target/identity.h"
+#include "target/interpreter.h"
 #include "target/mappings.h"
 
 /* A descriptor that could not be had is -1. */
@@ -13,6 +14,7 @@ struct target {
     struct who who;
     struct identity identity;
     struct mappings mappings;
+    struct interpreter python;
     int pidfd;
     int proc;
     int root;
@@ -29,5 +31,6 @@ bool target_is_alive(const struct target *target);
 /* By a signal, not by a tracer. */
 bool target_is_stopped(const struct target *target);
 
+bool target_handles(const struct target *target, int signal);
 /* Makes a target that has no handles of its own see the files and mappings of its parent. */
 int target_inherit(struct target *target, const struct target *parent);

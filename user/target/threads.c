@@ -17,9 +17,22 @@ void threads_free(struct threads *threads)
 static bool all_stopped(const struct threads *threads)
 {
     for (size_t i = 0; i < threads->count; i++)
-        if (!threads->items[i].stopped)
+        if (threads->items[i].run_state != RUN_STOPPED)
             return false;
     return true;
+}
+
+int threads_list(struct kernel *kernel, const struct target *target, struct threads *threads)
+{
+    struct buffer list = {0};
+    int result = kernel_list_threads(kernel, target->who.pid, &list);
+
+    *threads = (struct threads){(struct thread_state *)list.data, list.size / sizeof(struct thread_state)};
+    if (!result && (!threads->count || !target_is_alive(target)))
+        result = -ESRCH;
+    if (result)
+        threads_free(threads);
+    return result;
 }
 
 int threads_await_stop(struct kernel *kernel, const struct target *target, struct threads *threads)
@@ -27,18 +40,10 @@ int threads_await_stop(struct kernel *kernel, const struct target *target, struc
     uint64_t deadline = clock_now() + STOP_PATIENCE;
 
     for (uint64_t pause = MILLISECOND;; pause *= 2) {
-        struct buffer list = {0};
-        int result = kernel_list_threads(kernel, target->who.pid, &list);
-
-        *threads =
-            (struct threads){(struct thread_state *)list.data, list.size / sizeof(struct thread_state)};
-        if (!result && (!threads->count || !target_is_alive(target)))
-            result = -ESRCH;
-        if (!result && (all_stopped(threads) || clock_now() >= deadline))
-            return 0;
-        threads_free(threads);
-        if (result)
+        int result = threads_list(kernel, target, threads);
+        if (result || all_stopped(threads) || clock_now() >= deadline)
             return result;
+        threads_free(threads);
         clock_sleep(pause);
     }
 }

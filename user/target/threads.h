@@ -1,4 +1,4 @@
-/* Copies the registers and stack of each thread of a held process, without tracing it. */
+/* Copies the registers and stack of each thread of a process, without stopping or tracing it. */
 #pragma once
 
 #include <stdint.h>
@@ -13,6 +13,8 @@ struct threads {
 
 void threads_free(struct threads *threads);
 
+/* The registers of a running thread are those of its last entry into the kernel. */
+int threads_list(struct kernel *kernel, const struct target *target, struct threads *threads);
 /* Lists the threads once all have stopped. One stuck in the driver never does, and its registers are as
  * steady as a stopped thread's, so after a short while the list goes as it is. */
 int threads_await_stop(struct kernel *kernel, const struct target *target, struct threads *threads);

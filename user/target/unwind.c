@@ -44,6 +44,8 @@ static int add_thread(int request, struct snapshot *snapshot, const struct targe
     struct stack *stack = &stacks->items[stacks->count++];
 
     hide_probes(snapshot, mappings_trampoline(&target->mappings));
+    stack->thread_pointer = snapshot->thread.thread_pointer;
+    stack->call_return = snapshot->thread.returns->address;
     stack->tid = snapshot->thread.tid;
     stack->ns_tid = snapshot->thread.ns_tid;
     memcpy(stack->name, snapshot->thread.comm, COMM_BYTES - 1);
@@ -67,12 +69,12 @@ static int write_request(int request, const struct target *target, const struct 
     stacks->items = calloc(other_count + 1, sizeof(struct stack));
     if (!snapshot || !stacks->items || lseek(request, sizeof(header), SEEK_SET) < 0)
         return -errno;
-    *snapshot = *first;
-
-    int result = add_thread(request, snapshot, target, stacks);
+    if (first)
+        *snapshot = *first;
+    int result = first ? add_thread(request, snapshot, target, stacks) : 0;
 
     for (size_t i = 0; i < other_count && stacks->count < MAX_THREADS && !result; i++) {
-        if (others->items[i].tid == first->thread.tid)
+        if (first && others->items[i].tid == first->thread.tid)
             continue;
         thread_snapshot(&others->items[i], memory, snapshot);
         result = add_thread(request, snapshot, target, stacks);
@@ -143,4 +145,21 @@ int unwind(const struct target *target, const struct snapshot *first, const stru
     if (target->root < 0)
         return error_set(error, ESRCH, "the process ended before its files could be opened");
     return 0;
+}
+
+void unwind_name_caller(const struct target *target, uint64_t return_address, uint64_t deadline,
+                        struct frame *frame)
+{
+    AUTO_FREE struct snapshot *snapshot = calloc(1, sizeof(*snapshot));
+    struct stacks stacks = {0};
+    struct error ignored;
+
+    if (!snapshot)
+        return;
+    arch_undo_call(snapshot->thread.registers, return_address);
+    snapshot->thread.after_call = 1;
+    unwind(target, snapshot, NULL, deadline, &stacks, &ignored);
+    if (stacks.count && stacks.items->count)
+        *frame = *stacks.items->frames;
+    stacks_free(&stacks);
 }

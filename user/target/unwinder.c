@@ -66,6 +66,27 @@ static int on_frame(Dwfl_Frame *frame, void *argument)
     return walk->count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
+/* A thread that spins in the driver changes its stack under the copy, but not above the probed call. */
+static void resume_above_call(Dwfl *dwfl, struct walk *walk)
+{
+    struct thread_state *thread = &walk->snapshot.thread;
+    const struct return_slot *slot = thread->returns;
+    Dwarf_Word below = 0;
+
+    if (!slot->address || slot->location < arch_sp(thread->registers))
+        return;
+    for (size_t i = 0; i + 1 < walk->count; i++)
+        if (walk->addresses[i] == slot->address)
+            return;
+    read_memory(dwfl, slot->location - sizeof(below), &below, walk);
+    arch_return_through(thread->registers, slot, below);
+    thread->after_call = 1;
+    walk->addresses[0] = slot->probe;
+    walk->after_call[0] = false;
+    walk->count = 1;
+    dwfl_getthread_frames(dwfl, 1, on_frame, walk);
+}
+
 static void walk_stack(Dwfl *dwfl, struct walk *walk)
 {
     struct thread_state *thread = &walk->snapshot.thread;
@@ -81,6 +102,8 @@ static void walk_stack(Dwfl *dwfl, struct walk *walk)
         thread->after_call = 1;
     }
     dwfl_getthread_frames(dwfl, 1, on_frame, walk);
+    if (thread->run_state == RUN_AWAKE)
+        resume_above_call(dwfl, walk);
 }
 
 static void answer(Dwfl *dwfl, struct walk *walk, uint32_t index, struct symbols *symbols, bool with_lines)

@@ -1,0 +1,61 @@
+/* Keeps the end of what a process writes to stderr. A pipe or terminal cannot be read without taking the
+ * text from its reader, so it is copied at the C library's write(). */
+#include "programs.h"
+
+#define WRITES_COUNTED 2048
+#define NOISY_NS (2 * SECOND_NS)
+
+/* By ledger. User space adds and removes the rows, so that they outlast their processes. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, MAX_PROCESSES);
+    __type(key, __u64);
+    __type(value, struct stderr_tail);
+} tails SEC(".maps");
+
+static void count_write(struct stderr_tail *tail)
+{
+    struct occurrence event;
+
+    if (tail->writes++ % WRITES_COUNTED)
+        return;
+    __u64 now = bpf_ktime_get_ns();
+    if (now - tail->counted_since_ns < NOISY_NS) {
+        event_begin(&event, EVENT_NOISY, (void *)bpf_get_current_task());
+        event_send(&event);
+    }
+    tail->counted_since_ns = now;
+}
+
+static void copy_in(struct stderr_tail *tail, __u64 place, const char *text, __u64 size)
+{
+    barrier_var(place);
+    barrier_var(size);
+    if (place < STDERR_TAIL && size <= STDERR_TAIL)
+        bpf_probe_read_user(tail->text + place, size, text);
+}
+
+SEC("uprobe")
+int on_write(struct pt_regs *regs)
+{
+    __u32 pid = current_pid();
+    struct process_state *state = bpf_map_lookup_elem(&processes, &pid);
+    struct stderr_tail *tail = state ? bpf_map_lookup_elem(&tails, &state->ledger) : NULL;
+
+    if (!tail)
+        return 0;
+    count_write(tail);
+    if ((__u32)PT_REGS_PARM1(regs) != 2)
+        return 0;
+
+    __u64 size = PT_REGS_PARM3(regs);
+    __u64 kept = size < STDERR_TAIL ? size : STDERR_TAIL;
+    const char *text = (const char *)PT_REGS_PARM2(regs) + (size - kept);
+    __u64 place = __sync_fetch_and_add(&tail->written, kept) % STDERR_TAIL;
+    __u64 before_wrap = kept < STDERR_TAIL - place ? kept : STDERR_TAIL - place;
+
+    copy_in(tail, place, text, before_wrap);
+    copy_in(tail, 0, text + before_wrap, kept - before_wrap);
+    return 0;
+}

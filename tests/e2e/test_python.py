@@ -1,0 +1,64 @@
+"""Python stacks, on Debian's own interpreter. tests/real has every other release."""
+
+import shutil
+import signal
+import struct
+import subprocess
+
+import pytest
+
+from rig.node import FAILED, GDB
+from rig.paths import LIBCUDA, line_of
+from rig.python_job import IN_CRASH, IN_SYNCHRONIZE, own_frames, start_training
+from rig.xid import mmu_fault
+
+PYTHON = "/usr/bin/python3"
+
+
+@pytest.mark.parametrize("flags", [GDB, ["--escalate", "off"]], ids=["held", "not held"])
+def test_fault_has_its_python_line(node, flags):
+    node.start_agent(*flags)
+
+    assert start_training(node, PYTHON, "fault:700").finish() == FAILED
+    incident = node.final_incident()
+    assert own_frames(incident) == IN_SYNCHRONIZE
+    assert f"train.py:{IN_SYNCHRONIZE[0][1]} in __call__" in node.read("why")
+
+
+@pytest.mark.parametrize("ending", ["crash", "handled crash"])
+def test_crash_has_its_python_stack_although_the_process_is_gone(node, ending):
+    node.start_agent()
+
+    assert start_training(node, PYTHON, ending).finish() == -signal.SIGSEGV
+    assert own_frames(node.final_incident()) == IN_CRASH
+
+
+def test_freed_range_names_its_python_line(node):
+    node.start_agent("--library", LIBCUDA)
+    job = start_training(node, PYTHON, "fault:700 after a line").waiting()
+
+    node.log(mmu_fault(job.pid, 0x7F00_0000_0000))
+    site = node.await_incident()["fault_address"]["freed_at"]
+    assert (site["function"], site["line"]) == ("empty_cache", line_of("sim/train.py", "cuMemFree_v2"))
+
+
+def test_unknown_release_gives_a_note_and_no_frames(node):
+    python = shutil.copy(PYTHON, node.directory / "python3")
+    [address] = [
+        int(line.split()[0], 16)
+        for line in subprocess.check_output(["nm", "-D", python], text=True).splitlines()
+        if line.endswith(" Py_Version")
+    ]
+    listing = subprocess.check_output(
+        ["objdump", "-s", "-F", f"--start-address={address}", f"--stop-address={address + 4}", python],
+        text=True,
+    )
+    with open(python, "r+b") as file:
+        file.seek(int(listing.split("file offset: ")[1].split(")")[0], 16))
+        file.write(struct.pack("<I", 0x036300F0))
+    node.start_agent(*GDB)
+
+    start_training(node, python, "fault:700").finish()
+    incident = node.final_incident()
+    assert "python_stack" not in incident
+    assert "The Python stack: Python 3.99 is not a release that this faultline knows." in incident["unknown"]

@@ -1,0 +1,50 @@
+"""Each CPython release's real interpreter, with py-spy as the second opinion."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+
+from rig.node import FAILED, GDB, timeline
+from rig.paths import CACHE
+from rig.python_job import IN_CRASH, IN_SYNCHRONIZE, own_frames, start_training
+
+pytestmark = pytest.mark.parametrize("release", ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"])
+
+
+def python(release):
+    return CACHE / f"python-{release}/bin/python"
+
+
+def test_held_process_has_every_threads_stack(node, release):
+    node.start_agent(*GDB)
+
+    assert start_training(node, python(release), "fault:700").finish() == FAILED
+    first, *others = node.final_incident()["threads"]
+    assert own_frames(first) == IN_SYNCHRONIZE
+    assert {own_frames(thread)[0][0] for thread in others} == {"load_données", "监视"}
+
+
+def test_crashed_process_has_its_stack(node, release):
+    node.start_agent()
+
+    assert start_training(node, python(release), "handled crash").finish() == -signal.SIGSEGV
+    assert own_frames(node.final_incident()) == IN_CRASH
+
+
+def test_hung_process_has_the_stacks_that_py_spy_sees(node, release):
+    node.start_agent("--hang-after", "500ms")
+    job = start_training(node, python(release), "hang")
+
+    threads = node.await_incident()["threads"]
+    dump = subprocess.check_output([CACHE / "py-spy/bin/py-spy", "dump", "--json", "--pid", str(job.pid)])
+    theirs = [
+        [(f["name"], f["filename"], f["line"]) for f in thread["frames"]] for thread in json.loads(dump)
+    ]
+    ours = [[(f["function"], f["file"], f["line"]) for f in thread["python_stack"]] for thread in threads]
+    assert own_frames(threads[0]) == IN_SYNCHRONIZE
+    assert sorted(ours) == sorted(theirs)
+    job.popen.terminate()
+    job.finish()
+    assert any(text.startswith("traced by py-spy") for text in timeline(node.final_incident()))

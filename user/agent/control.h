@@ -1,0 +1,20 @@
+/* The socket in the state directory through which live commands ask a running agent. A question is one
+ * word, and the answer a JSON array. Each agent has a socket of its own. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "base/error.h"
+#include "base/json.h"
+
+struct control;
+
+/* Takes over the socket, on which a write blocks for a few seconds at most. */
+typedef void control_handler(void *context, const char *question, int socket);
+
+int control_new(struct event_base *loop, const char *directory, control_handler *handle, void *context,
+                struct control **control, struct error *error);
+void control_free(struct control *control);
+
+/* Asks every agent that uses the directory, and joins their answers. */
+int control_ask(const char *directory, const char *question, cJSON **answers, struct error *error);

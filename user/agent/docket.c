@@ -1,0 +1,244 @@
+#include "agent/docket.h"
+
+#include <stdio.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "incident/fingerprint.h"
+#include "incident/joining.h"
+#include "report/document.h"
+
+#define MAX_OPEN 128
+/* Long enough for a watchdog to run out, and for the next job to meet the same device. */
+#define OPEN_FOR (60 * MINUTE)
+
+struct dossier {
+    struct incident *incident;
+    uint64_t touched;
+    enum standing standing; /* the highest that it has had */
+    uint64_t announced;     /* the fingerprint that was logged */
+};
+
+struct docket {
+    struct store *store;
+    struct logbook *logbook;
+    pthread_mutex_t lock;
+    size_t count;
+    struct dossier open[MAX_OPEN];
+};
+
+struct docket *docket_new(struct store *store, struct logbook *logbook)
+{
+    struct docket *docket = calloc(1, sizeof(*docket));
+
+    if (docket) {
+        docket->store = store;
+        docket->logbook = logbook;
+        pthread_mutex_init(&docket->lock, NULL);
+    }
+    return docket;
+}
+
+static void close_dossier(struct docket *docket, struct dossier *dossier)
+{
+    incident_free(dossier->incident);
+    *dossier = docket->open[--docket->count];
+}
+
+void docket_free(struct docket *docket)
+{
+    while (docket && docket->count)
+        close_dossier(docket, docket->open);
+    free(docket);
+}
+
+static size_t list_parties(const struct incident *incident, struct store_party parties[MAX_CASUALTIES + 1])
+{
+    const struct log_entry *cause = incident_log_cause(incident);
+    size_t count = 0;
+
+    for (; count < incident->count; count++) {
+        const struct casualty *casualty = incident->casualties[count];
+        bool counts = casualty->kind == FINDING_DEVICE_FAULT;
+        /* A peer's device is not the one that failed. */
+        parties[count] = (struct store_party){
+            .pid = casualty->who.pid,
+            .pod = casualty->identity.pod,
+            .job = casualty->identity.job,
+            .container = casualty->identity.container,
+            .device = !count || !incident_is_hardware(incident) ? casualty->device : NULL,
+            .fingerprint = counts ? fingerprint_of_casualty(casualty) : 0,
+        };
+    }
+    if (cause && incident->log.count)
+        parties[count++] = (struct store_party){.device = cause->device};
+    return count;
+}
+
+static void announce(struct dossier *dossier, const struct store_row *row, const struct verdict *verdict)
+{
+    uint64_t news = row->fingerprint + (incident_recovered_at(dossier->incident) != 0);
+
+    if (row->is_provisional || news == dossier->announced)
+        return;
+    log_line("incident %s%s: %s", row->id,
+             news != row->fingerprint ? " has recovered"
+             : dossier->announced     ? " revised"
+                                      : "",
+             verdict->summary);
+    dossier->announced = news;
+}
+
+static void save(struct docket *docket, struct dossier *dossier)
+{
+    const struct incident *incident = dossier->incident;
+    enum standing standing = incident_standing(incident);
+    struct store_party parties[MAX_CASUALTIES + 1];
+    struct error error = {"out of memory"};
+    struct precedents precedents;
+    struct verdict verdict;
+
+    dossier->touched = clock_now();
+    dossier->standing = standing > dossier->standing ? standing : dossier->standing;
+    if (standing == STANDING_LATENT && dossier->standing != STANDING_REPORTED)
+        return;
+
+    struct store_row row = {
+        .id = incident->id,
+        .wall_time = incident->wall_offset + incident_time(incident),
+        .fingerprint = fingerprint_of_incident(incident),
+        .is_hardware = incident_is_hardware(incident),
+        .is_provisional = dossier->standing == STANDING_PROVISIONAL,
+        .parties = parties,
+        .party_count = list_parties(incident, parties),
+    };
+    store_recall(docket->store, &row, &precedents);
+    verdict_reach(incident, &precedents, &verdict);
+    AUTO_FREE char *document = document_write(incident, &verdict, &precedents);
+    row.document = document;
+
+    int evicted = document ? store_put(docket->store, &row, &error) : -ENOMEM;
+    announce(dossier, &row, &verdict);
+    if (evicted > 0)
+        log_line("--quota pushed out %d older incident%s", evicted, evicted == 1 ? "" : "s");
+    if (evicted < 0) {
+        log_line("cannot store incident %s (%s); it follows here", incident->id, error.text);
+        fprintf(stderr, "%s\n", document ? document : "");
+    }
+}
+
+/* A living process will file again, if only to say how it ended. */
+static bool is_awaited(const struct dossier *dossier)
+{
+    const struct incident *incident = dossier->incident;
+
+    for (size_t i = 0; i < incident->count && !incident_recovered_at(incident); i++)
+        if (!incident->casualties[i]->has_ended && incident->casualties[i]->kind != FINDING_CHURN)
+            return true;
+    return false;
+}
+
+static bool matters_less(const struct dossier *a, const struct dossier *b)
+{
+    unsigned first = 2 * is_awaited(a) + (a->standing == STANDING_REPORTED);
+    unsigned second = 2 * is_awaited(b) + (b->standing == STANDING_REPORTED);
+
+    return first != second ? first < second : a->touched < b->touched;
+}
+
+static struct dossier *open_dossier(struct docket *docket)
+{
+    struct incident *incident = incident_new();
+    struct dossier *least = docket->open;
+
+    if (!incident) {
+        log_line("out of memory for an incident");
+        return NULL;
+    }
+    for (size_t i = 1; i < docket->count; i++)
+        if (matters_less(&docket->open[i], least))
+            least = &docket->open[i];
+    if (docket->count == MAX_OPEN)
+        close_dossier(docket, least);
+    docket->open[docket->count] = (struct dossier){.incident = incident};
+    return &docket->open[docket->count++];
+}
+
+static struct dossier *find_dossier(struct docket *docket, const struct casualty *casualty,
+                                    const struct log_entry *entry)
+{
+    struct dossier *best = NULL;
+    enum bond strongest = BOND_NONE;
+
+    for (struct dossier *dossier = docket->open; dossier < docket->open + docket->count; dossier++) {
+        enum bond bond = casualty ? joining_casualty(dossier->incident, casualty)
+                                  : joining_entry(dossier->incident, entry);
+        if (bond != BOND_SELF && clock_now() - dossier->touched > OPEN_FOR)
+            continue;
+        if (bond > strongest || (best && bond == strongest && matters_less(best, dossier))) {
+            best = dossier;
+            strongest = bond;
+        }
+    }
+    return best;
+}
+
+/* Peers that went down while the cause's evidence was being gathered may each have begun a dossier. */
+static struct dossier *absorb_latent(struct docket *docket, struct dossier *dossier)
+{
+    for (size_t i = docket->count; i-- > 0;) {
+        struct dossier *other = &docket->open[i];
+        const struct casualty *first = incident_first(other->incident);
+        if (other == dossier || other->standing != STANDING_LATENT || !first ||
+            !joining_casualty(dossier->incident, first))
+            continue;
+        while (other->incident->count)
+            incident_add(dossier->incident, other->incident->casualties[--other->incident->count]);
+        if (dossier == &docket->open[docket->count - 1])
+            dossier = other;
+        close_dossier(docket, other);
+    }
+    return dossier;
+}
+
+void docket_file(struct docket *docket, const struct casualty *casualty)
+{
+    struct casualty *copy = casualty_copy(casualty);
+
+    if (!copy) {
+        log_line("out of memory for an incident of pid %u", casualty->who.pid);
+        return;
+    }
+    pthread_mutex_lock(&docket->lock);
+    struct dossier *dossier = find_dossier(docket, casualty, NULL);
+    if (dossier || (dossier = open_dossier(docket))) {
+        incident_add(dossier->incident, copy);
+        save(docket, absorb_latent(docket, dossier));
+    } else {
+        casualty_free(copy);
+    }
+    pthread_mutex_unlock(&docket->lock);
+}
+
+void docket_file_entry(struct docket *docket, const struct log_entry *entry)
+{
+    pthread_mutex_lock(&docket->lock);
+    struct dossier *dossier = find_dossier(docket, NULL, entry);
+    if (!dossier && entry->xid->role >= XID_NOTICE)
+        dossier = open_dossier(docket);
+    if (dossier && excerpt_add(&dossier->incident->log, entry)) {
+        logbook_add_context(docket->logbook, entry->time, &dossier->incident->log);
+        save(docket, dossier);
+    }
+    pthread_mutex_unlock(&docket->lock);
+}
+
+void docket_tidy(struct docket *docket)
+{
+    if (pthread_mutex_trylock(&docket->lock))
+        return;
+    for (size_t i = docket->count; i-- > 0;)
+        if (clock_now() - docket->open[i].touched > OPEN_FOR && !is_awaited(&docket->open[i]))
+            close_dossier(docket, &docket->open[i]);
+    pthread_mutex_unlock(&docket->lock);
+}

@@ -1,0 +1,171 @@
+#include "agent/exam.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "probe/uprobe.h"
+#include "target/unwind.h"
+
+#define LISTEN (100 * MILLISECOND)
+/* Bytes a second. A waiting rank's pollers and logs write a little too. */
+#define SAVING_ELSEWHERE (4 << 10)
+#define SAVING_WHILE_WAITING (256 << 10)
+#define BUSY_SHARE 0.2
+
+void exam_stand_down(struct exam *exam)
+{
+    uprobes_free_all(exam->launch_probes, MAX_DRIVERS);
+}
+
+static bool has_worked(struct exam *exam, struct subject *subject)
+{
+    uint64_t before = exam->work;
+
+    subject_refresh(subject);
+    exam->work = subject->state.launches;
+    for (size_t api = 0; api < MAX_APIS; api++)
+        exam->work += subject->state.calls[api];
+    return exam->work != before;
+}
+
+/* A poller keeps its launch probes, which cost nothing while it launches nothing. They prove that it
+ * has not moved between one listen and the next. */
+static enum activity listen_for_polling(struct exam *exam, struct subject *subject)
+{
+    struct uprobes *queries[MAX_DRIVERS] = {0};
+    uint64_t answers = subject->state.busy_answers;
+
+    coverage_probe(&subject->coverage, subject->services, &subject->target, GROUP_LAUNCHES,
+                   exam->launch_probes);
+    coverage_probe(&subject->coverage, subject->services, &subject->target, GROUP_QUERIES, queries);
+    clock_sleep(LISTEN);
+    uprobes_free_all(queries, MAX_DRIVERS);
+    exam->listened_at = clock_now();
+    if (has_worked(exam, subject))
+        return ACTIVITY_WORKING;
+    /* A watchdog that polls ten times a second can slip through one listen. */
+    exam->misses = subject->state.busy_answers != answers ? 0 : exam->misses + 1;
+    return !exam->misses || (exam->misses == 1 && subject->pulse.activity == ACTIVITY_POLLING)
+               ? ACTIVITY_POLLING
+               : ACTIVITY_ELSEWHERE;
+}
+
+static bool is_in_call(struct exam *exam, const struct subject *subject, const struct threads *threads)
+{
+    bool found = false;
+
+    for (size_t i = 0; i < threads->count; i++)
+        if (coverage_call_of(&subject->coverage, &subject->target, &threads->items[i]))
+            return true;
+    if (exam->has_seen_all_calls || !subject->history.gap_count)
+        return false;
+
+    struct casualty *look = subject_as_casualty(subject, FINDING_HANG, 0);
+    if (look)
+        subject_take_stacks(subject, NULL, threads, clock_now() + UNWIND_TIME, look);
+    for (size_t i = 0; look && i < look->stacks.count; i++)
+        found |= look->stacks.items[i].call != NULL;
+    casualty_free(look);
+    exam->has_seen_all_calls = !found && !subject->services->blindness;
+    return found;
+}
+
+static bool any_is(const struct threads *threads, enum run_state state)
+{
+    for (size_t i = 0; i < threads->count; i++)
+        if (threads->items[i].run_state == state)
+            return true;
+    return false;
+}
+
+/* Ctrl-Z, or Slurm's suspend. */
+static bool was_stopped_on_purpose(const struct occurrence *stopper)
+{
+    return stopper->kind == EVENT_SIGNALLED &&
+           (stopper->signal != SIGSTOP || strcmp(stopper->peer_comm, "slurmstepd") == 0);
+}
+
+static enum activity observe(struct exam *exam, struct subject *subject, const struct threads *threads,
+                             bool at_once)
+{
+    uint64_t patience = subject->services->hang_after / 4;
+    uint64_t now = clock_now();
+    enum activity before = subject->pulse.activity;
+
+    /* A checkpoint closes the device's files. */
+    if (any_is(threads, RUN_FROZEN) || exam->is_checkpointed ||
+        (exam->had_devices_open && !devices_are_open(&subject->target)))
+        return ACTIVITY_SUSPENDED;
+    if (any_is(threads, RUN_STOPPED))
+        return was_stopped_on_purpose(&subject->stopper) ? ACTIVITY_SUSPENDED : ACTIVITY_STOPPED;
+    if (subject->stopper.kind == EVENT_SIGNALLED)
+        subject->stopper = (struct occurrence){0};
+    if (is_in_call(exam, subject, threads))
+        return ACTIVITY_IN_CALL;
+    if (at_once || (now - subject->pulse.worked_at >= patience && now - exam->listened_at >= patience))
+        return listen_for_polling(exam, subject);
+    return before == ACTIVITY_POLLING ? before : ACTIVITY_ELSEWHERE;
+}
+
+static void weigh_effort(struct exam *exam, struct subject *subject, bool is_in_io)
+{
+    struct effort effort = effort_read(subject->target.proc);
+    struct pulse *pulse = &subject->pulse;
+    uint64_t now = clock_now();
+    double span = (double)(now - exam->effort_at);
+    double bytes = (double)effort.io_bytes - (double)exam->effort.io_bytes;
+    bool computed = (double)effort.cpu_ns - (double)exam->effort.cpu_ns > BUSY_SHARE * span;
+
+    if (exam->effort_at && bytes * SECOND / span >
+                               (activity_is_stuck(pulse->activity) ? SAVING_WHILE_WAITING : SAVING_ELSEWHERE))
+        pulse->saved_at = now;
+    if (exam->effort_at && (computed || is_in_io))
+        pulse->computed_at = now;
+    /* Under strace or a sampling profiler, a process is often stopped and still gets on. */
+    if (pulse->activity == ACTIVITY_STOPPED && effort.cpu_ns != exam->effort.cpu_ns &&
+        subject->stopper.kind == EVENT_TRACED)
+        pulse->since = now;
+    exam->effort = effort;
+    exam->effort_at = now;
+}
+
+static void set_activity(struct exam *exam, struct pulse *pulse, enum activity activity)
+{
+    bool waits_on = activity_is_stuck(activity) && activity_is_stuck(pulse->activity) &&
+                    (activity == ACTIVITY_STOPPED) == (pulse->activity == ACTIVITY_STOPPED);
+
+    if (!waits_on)
+        pulse->since = clock_now();
+    if (activity == ACTIVITY_WORKING || activity == ACTIVITY_SUSPENDED)
+        pulse->worked_at = clock_now();
+    pulse->activity = activity;
+    if (activity != ACTIVITY_POLLING)
+        exam_stand_down(exam);
+}
+
+void exam_run(struct exam *exam, struct subject *subject, bool at_once)
+{
+    bool is_old = subject->target.who.born_ns < subject->services->started;
+    struct threads threads = {0};
+
+    if (has_worked(exam, subject)) {
+        exam->had_devices_open =
+            exam->had_devices_open || (!subject->pulse.worked_at && devices_are_open(&subject->target));
+        exam->effort_at = 0;
+        set_activity(exam, &subject->pulse, ACTIVITY_WORKING);
+        if (!at_once)
+            return;
+        clock_sleep(LISTEN);
+        if (has_worked(exam, subject))
+            return;
+    }
+    /* One that is older than the agent may have hung before it could be seen to use its device. */
+    if (!(subject_is_rank(subject) || is_old) ||
+        threads_list(subject->services->kernel, &subject->target, &threads))
+        return;
+    set_activity(exam, &subject->pulse, observe(exam, subject, &threads, at_once));
+    if (!at_once)
+        weigh_effort(exam, subject, any_is(&threads, RUN_IN_IO));
+    threads_free(&threads);
+}

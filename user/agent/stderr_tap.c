@@ -1,0 +1,131 @@
+#include "agent/stderr_tap.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "probe/landmarks.h"
+#include "probe/uprobe.h"
+
+/* A job can hold a descriptor for a file that it may not use. The link's mode is the descriptor's. */
+static int open_log_file(const struct target *target)
+{
+    struct stat link;
+
+    if (fstatat(target->proc, "fd/2", &link, AT_SYMLINK_NOFOLLOW) || !(link.st_mode & S_IWUSR))
+        return -1;
+    return file_open_regular(target->proc, "fd/2");
+}
+
+static const struct mapping *find_c_library(const struct mappings *mappings)
+{
+    for (const struct mapping *mapping = mappings->items; mapping < mappings->items + mappings->count;
+         mapping++)
+        if (text_starts(text_basename(mapping->path), "libc.so") ||
+            text_starts(text_basename(mapping->path), "libc-2."))
+            return mapping;
+    return NULL;
+}
+
+static void probe_write(struct stderr_tap *tap, struct services *services, const struct target *target,
+                        uint64_t ledger)
+{
+    const struct mapping *library = find_c_library(&target->mappings);
+    AUTO_FD int file = library ? mapping_open(library, target->proc, target->root) : -1;
+    struct landmarks landmarks;
+    struct error ignored;
+
+    if (file < 0 || kernel_open_tail(services->kernel, ledger))
+        return;
+    tap->ledger = ledger;
+    if (!landmarks_find(file, &landmarks, &ignored) && landmarks.write_probe && target_is_alive(target))
+        uprobes_on_write(services->kernel, file, landmarks.write_probe, (pid_t)target->who.pid, &tap->probe);
+}
+
+void stderr_tap_open(struct stderr_tap *tap, struct services *services, const struct target *target,
+                     uint64_t ledger)
+{
+    if (!services->keeps_stderr || !target_is_alive(target))
+        return;
+    if (!tap->secrets.data)
+        identity_read_secrets(target->proc, &tap->secrets);
+
+    int file = open_log_file(target);
+    if (file >= 0) {
+        close_fd(&tap->file);
+        tap->file = file;
+    } else if (!tap->ledger && ledger && services->has_uprobes) {
+        close_fd(&tap->file);
+        probe_write(tap, services, target, ledger);
+    }
+}
+
+void stderr_tap_shed(struct stderr_tap *tap, struct history *history)
+{
+    if (!tap->probe)
+        return;
+    history_add_gap(history, clock_now(), 0, "write()",
+                    "it writes too often for its stderr to be copied cheaply");
+    uprobes_free(tap->probe);
+    tap->probe = NULL;
+}
+
+/* The files of /proc and /sys pass for regular, and reading some has effects; they take no blocks. */
+static size_t read_file_end(int file, char tail[STDERR_TAIL], bool *is_cut)
+{
+    struct stat status;
+
+    if (fstat(file, &status) || !status.st_blocks)
+        return 0;
+    *is_cut = status.st_size > STDERR_TAIL;
+    ssize_t got = pread(file, tail, STDERR_TAIL, *is_cut ? status.st_size - STDERR_TAIL : 0);
+    return got > 0 ? got : 0;
+}
+
+static size_t read_ring(struct kernel *kernel, uint64_t ledger, char tail[STDERR_TAIL], bool *is_cut)
+{
+    struct stderr_tail ring;
+
+    if (kernel_read_tail(kernel, ledger, &ring))
+        return 0;
+    *is_cut = ring.written > STDERR_TAIL;
+    size_t size = *is_cut ? STDERR_TAIL : ring.written;
+    for (size_t i = 0; i < size; i++)
+        tail[i] = ring.text[(ring.written - size + i) % STDERR_TAIL];
+    return size;
+}
+
+void stderr_tap_read(const struct stderr_tap *tap, struct services *services, char tail[STDERR_TAIL + 1])
+{
+    bool is_cut = false;
+    size_t size = tap->file >= 0 ? read_file_end(tap->file, tail, &is_cut)
+                  : tap->ledger  ? read_ring(services->kernel, tap->ledger, tail, &is_cut)
+                                 : 0;
+
+    for (size_t i = 0; i < size; i++)
+        tail[i] = (char)(tail[i] ? tail[i] : ' ');
+    tail[size] = '\0';
+    /* The part of a line could hold the part of a secret. */
+    size_t partial = is_cut ? strcspn(tail, "\r\n") : 0;
+    if (partial + 1 >= size && is_cut)
+        partial = strcspn(tail, " \r\n");
+    memmove(tail, tail + partial, size + 1 - partial);
+    for (size_t at = 0; at < tap->secrets.size; at += strlen(tap->secrets.data + at) + 1) {
+        const char *secret = tap->secrets.data + at;
+        for (char *found = tail; (found = strstr(found, secret)); found += strlen(secret))
+            memset(found, '*', strlen(secret));
+    }
+}
+
+void stderr_tap_close(struct stderr_tap *tap, struct services *services)
+{
+    uprobes_free(tap->probe);
+    if (tap->ledger)
+        kernel_close_tail(services->kernel, tap->ledger);
+    close_fd(&tap->file);
+    buffer_free(&tap->secrets);
+    *tap = STDERR_TAP_NONE;
+}

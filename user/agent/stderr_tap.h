@@ -1,0 +1,24 @@
+/* The end of one process's stderr: from its log file if that is a regular one, or else copied in BPF. */
+#pragma once
+
+#include "agent/services.h"
+#include "incident/history.h"
+#include "target/target.h"
+
+struct stderr_tap {
+    int file;
+    uint64_t ledger; /* under which BPF keeps the tail; zero if it does not */
+    struct uprobes *probe;
+    struct buffer secrets;
+};
+
+#define STDERR_TAP_NONE ((struct stderr_tap){.file = -1})
+
+/* Call it again now and then: a job may point its stderr at a file later. */
+void stderr_tap_open(struct stderr_tap *tap, struct services *services, const struct target *target,
+                     uint64_t ledger);
+/* Takes the probe off a process that writes too often, and notes the gap. */
+void stderr_tap_shed(struct stderr_tap *tap, struct history *history);
+/* Whole lines, with the values of the environment's secrets starred out. */
+void stderr_tap_read(const struct stderr_tap *tap, struct services *services, char tail[STDERR_TAIL + 1]);
+void stderr_tap_close(struct stderr_tap *tap, struct services *services);

@@ -1,0 +1,136 @@
+#include "agent/subject.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "target/python.h"
+#include "target/unwind.h"
+
+bool subject_refresh(struct subject *subject)
+{
+    struct process_state state;
+
+    if (kernel_read_process(subject->services->kernel, subject->target.who.pid, &state) ||
+        state.ledger != subject->ledger)
+        return false;
+    subject->state = state;
+    return true;
+}
+
+bool subject_is_rank(const struct subject *subject)
+{
+    const struct process_state *state = &subject->state;
+
+    return state->announced || state->progress || state->memory.allocs ||
+           subject->pulse.activity == ACTIVITY_IN_CALL || subject->pulse.activity == ACTIVITY_POLLING ||
+           (*subject->target.identity.rank && !state->forked_from && subject->ledger);
+}
+
+/* A call that began before its probe did shows only in the stack. */
+static const char *call_in(const struct stack *stack)
+{
+    union call_spec spec;
+
+    for (size_t i = stack->count; i-- > 0;)
+        if (vendor_is_library(stack->frames[i].module) &&
+            vendor_match_symbol(stack->frames[i].function, &spec) && spec.kind < CALL_QUERY)
+            return vendor_api(spec.api)->name;
+    return NULL;
+}
+
+static void name_calls(const struct subject *subject, const struct threads *threads, struct stacks *stacks)
+{
+    for (struct stack *stack = stacks->items; stack < stacks->items + stacks->count; stack++) {
+        stack->call = call_in(stack);
+        for (size_t i = 0; i < threads->count && !stack->call; i++) {
+            const struct api *api =
+                threads->items[i].tid == stack->tid
+                    ? coverage_call_of(&subject->coverage, &subject->target, &threads->items[i])
+                    : NULL;
+            stack->call = api && api->kind < CALL_QUERY ? api->name : NULL;
+        }
+    }
+}
+
+void subject_take_stacks(const struct subject *subject, const struct observation *anomaly,
+                         const struct threads *others, uint64_t deadline, struct casualty *casualty)
+{
+    struct stacks *stacks = &casualty->stacks;
+
+    stacks_free(stacks);
+    casualty->stack_flaw = (struct error){""};
+    if (anomaly && !anomaly->snapshot) {
+        error_format(&casualty->stack_flaw, "the ring was too full to carry it");
+        anomaly = NULL;
+    }
+    if (!anomaly && !others)
+        return;
+    unwind(&subject->target, anomaly ? anomaly->snapshot : NULL, others, deadline, stacks,
+           &casualty->stack_flaw);
+    TEXT_COPY(casualty->python_flaw, subject->target.python.flaw);
+    if (anomaly && stacks->count)
+        python_read_trace(anomaly->python, stacks->items);
+    if (others) {
+        python_read_stacks(&subject->target, stacks);
+        name_calls(subject, others, stacks);
+    }
+}
+
+struct casualty *subject_as_casualty(const struct subject *subject, enum finding_kind kind, uint64_t time)
+{
+    struct casualty *casualty = calloc(1, sizeof(*casualty));
+
+    if (!casualty) {
+        log_line("out of memory for the evidence of pid %u", subject->target.who.pid);
+        return NULL;
+    }
+    casualty->serial = __atomic_add_fetch(&subject->services->serials, 1, __ATOMIC_RELAXED);
+    casualty->kind = kind;
+    casualty->time = time;
+    casualty->job = subject->job;
+    casualty->worked_at = subject->pulse.worked_at;
+    casualty->who = subject->target.who;
+    casualty->identity = subject->target.identity;
+    casualty->state = subject->state;
+    if (subject->state.device)
+        devices_name(&subject->target, subject->state.device - 1, casualty->device);
+    return casualty;
+}
+
+/* Of the threads in a call, the one whose call is rarest; else the main thread. */
+static void put_principal_first(struct stacks *stacks, uint32_t pid)
+{
+    size_t principal = 0;
+    size_t fewest = SIZE_MAX;
+
+    for (size_t i = 0; i < stacks->count; i++) {
+        size_t alike = stacks->items[i].call ? 0 : stacks->items[i].tid == pid ? MAX_THREADS + 1 : SIZE_MAX;
+        for (size_t j = 0; j < stacks->count && stacks->items[i].call; j++)
+            alike += stacks->items[j].call == stacks->items[i].call;
+        if (alike < fewest) {
+            fewest = alike;
+            principal = i;
+        }
+    }
+    if (principal) {
+        struct stack first = stacks->items[0];
+        stacks->items[0] = stacks->items[principal];
+        stacks->items[principal] = first;
+    }
+}
+
+void subject_show_standstill(const struct subject *subject, struct casualty *casualty,
+                             struct threads *threads)
+{
+    casualty->standstill.pulse = subject->pulse;
+    casualty->kind = subject->pulse.activity == ACTIVITY_STOPPED ? FINDING_STOPPED : FINDING_HANG;
+    if (casualty->kind == FINDING_STOPPED && subject->stopper.time_ns) {
+        casualty->has_cause = true;
+        casualty->cause = subject->stopper;
+    }
+    if (threads_list(subject->services->kernel, &subject->target, threads))
+        return;
+    subject_take_stacks(subject, NULL, threads, clock_now() + UNWIND_TIME, casualty);
+    put_principal_first(&casualty->stacks, subject->target.who.pid);
+}

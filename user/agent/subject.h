@@ -1,0 +1,33 @@
+/* What the parts of one watch know in common about its process. */
+#pragma once
+
+#include "agent/coverage.h"
+#include "agent/stderr_tap.h"
+#include "incident/casualty.h"
+
+struct subject {
+    struct services *services;
+    struct target target;
+    struct coverage coverage;
+    struct stderr_tap tap;
+    struct history history;
+    uint64_t ledger; /* of its row in BPF; zero until it has one */
+    uint64_t job;
+    struct process_state state; /* as last seen */
+    struct pulse pulse;
+    struct occurrence stopper; /* the latest tracer or stop signal; its time is zero for none */
+};
+
+/* Brings the state up to date. False once the process has gone. */
+bool subject_refresh(struct subject *subject);
+/* Whether it uses a device, or is a rank that may be about to. Launchers and loader workers do not. */
+bool subject_is_rank(const struct subject *subject);
+
+/* Takes the native and Python stack and the call of the anomaly's thread, of the others, or of both. */
+void subject_take_stacks(const struct subject *subject, const struct observation *anomaly,
+                         const struct threads *others, uint64_t deadline, struct casualty *casualty);
+/* A new casualty with who the process is; NULL if memory ran out. */
+struct casualty *subject_as_casualty(const struct subject *subject, enum finding_kind kind, uint64_t time);
+/* Adds where each thread stands now, without stopping any. The threads are left for the caller to free. */
+void subject_show_standstill(const struct subject *subject, struct casualty *casualty,
+                             struct threads *threads);

@@ -1,0 +1,14 @@
+/* One answer to `faultline stuck`, which each watch adds to on its own thread. */
+#pragma once
+
+#include "incident/casualty.h"
+
+struct survey;
+
+/* Takes over the socket. The caller has the first reference. */
+struct survey *survey_new(int socket);
+struct survey *survey_share(struct survey *survey);
+/* Takes over the casualty. */
+void survey_add(struct survey *survey, struct casualty *casualty);
+/* The last release sends the answer. Accepts NULL. */
+void survey_release(struct survey *survey);

@@ -1,0 +1,17 @@
+/* Writes and reads a .tar.gz of small files. */
+#pragma once
+
+#include "base/error.h"
+#include "base/file.h"
+
+struct archive_file {
+    const char *name;
+    const char *text;
+};
+
+/* The archive appears whole or not at all, for its owner alone. Its files are in one directory. */
+int archive_write(const char *path, const char *directory, const struct archive_file *files, size_t count,
+                  struct error *error);
+/* Reads the first file of that name in any directory. Takes a tar that is not compressed too. */
+int archive_read(const char *path, const char *name, size_t cap, struct buffer *contents,
+                 struct error *error);

@@ -1,0 +1,203 @@
+#include "format/kernel_log.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+#define HEX_DIGITS "0123456789abcdefABCDEF"
+#define FIRST_USER_PRIORITY 8
+
+static bool skip(const char **text, const char *prefix)
+{
+    bool found = text_starts(*text, prefix);
+
+    *text += found ? strlen(prefix) : 0;
+    return found;
+}
+
+/* DOMAIN:BUS:DEVICE[.FUNCTION] */
+static bool read_pci_address(const char **text, struct log_entry *entry)
+{
+    unsigned long parts[3];
+    char *next = (char *)*text;
+
+    for (size_t i = 0; i < COUNT(parts); i++) {
+        if ((i && *next++ != ':') || !isxdigit((unsigned char)*next))
+            return false;
+        parts[i] = strtoul(next, &next, 16);
+    }
+    snprintf(entry->device, sizeof(entry->device), "%04lx:%02lx:%02lx", parts[0], parts[1], parts[2]);
+    *text = *next == '.' ? next + 1 + strspn(next + 1, HEX_DIGITS) : next;
+    return true;
+}
+
+/* "(PCI:ADDRESS[ GPU-I:N]): CODE, " */
+static bool read_heading(const char **text, struct log_entry *entry)
+{
+    char *end;
+
+    if (!skip(text, "("))
+        return false;
+    skip(text, "PCI:");
+    if (!read_pci_address(text, entry))
+        return false;
+    *text += strcspn(*text, ")");
+    if (!skip(text, "): ") || !isdigit((unsigned char)**text))
+        return false;
+    entry->code = (int)(strtoul(*text, &end, 10) & 0xffffff);
+    *text = end + strspn(end, ", ");
+    return true;
+}
+
+static void read_process(const char **text, struct log_entry *entry)
+{
+    if (skip(text, "pid=")) {
+        entry->pid = strtoul(*text + strspn(*text, "'"), NULL, 10);
+        *text += strcspn(*text, ",");
+        *text += strspn(*text, ", ");
+    }
+    if (skip(text, "name=")) {
+        if (entry->pid)
+            snprintf(entry->comm, sizeof(entry->comm), "%.*s", (int)strcspn(*text, ","), *text);
+        *text += strcspn(*text, ",");
+    }
+}
+
+/* A process's name comes earlier in the line, and may hold the same words. */
+static void read_fault_address(const char *text, struct log_entry *entry)
+{
+    static const char marker[] = "faulted @ 0x";
+    const char *last = NULL;
+    char *rest;
+
+    for (; (text = strstr(text, marker)); text++)
+        last = text;
+    if (!last)
+        return;
+    entry->has_address = true;
+    entry->address = strtoull(last + strlen(marker), &rest, 16);
+    if (*rest == '_')
+        entry->address = entry->address << 32 | strtoull(rest + 1, NULL, 16);
+    entry->is_write = strstr(rest, "_WRITE") || strstr(rest, "_ATOMIC");
+}
+
+static bool says_not_fatal(const char *text)
+{
+    return strcasestr(text, "nonfatal") || strcasestr(text, "non-fatal");
+}
+
+static bool parse_nvrm(const char *text, struct log_entry *entry)
+{
+    if (!skip(&text, "NVRM: "))
+        return false;
+    if (skip(&text, "Xid ")) {
+        if (!read_heading(&text, entry))
+            return false;
+        read_process(&text, entry);
+        read_fault_address(text, entry);
+    } else {
+        /* A lost GPU may be logged without its number. */
+        if (!(skip(&text, "GPU at ") || skip(&text, "GPU ") || skip(&text, "The NVIDIA GPU ")) ||
+            !strstr(text, "fallen off the bus") || !read_pci_address(&text, entry))
+            return false;
+        entry->code = XID_FELL_OFF_BUS;
+    }
+    entry->xid = xid_of_gpu(entry->code, !says_not_fatal(text));
+    if (entry->xid->names_bystander)
+        entry->pid = *entry->comm = 0;
+    return true;
+}
+
+static bool parse_switch(const char *text, struct log_entry *entry)
+{
+    if (skip(&text, "nvidia-nvswitch"))
+        text += strspn(text, "0123456789: ");
+    if (!skip(&text, "SXid ") || !read_heading(&text, entry))
+        return false;
+    entry->source = LOG_SXID;
+    entry->xid = xid_of_switch(text_starts(text, "Fatal"));
+    return true;
+}
+
+/* "DRIVER ADDRESS: [AER: ]TEXT" */
+static bool parse_pcie(const char *text, struct log_entry *entry)
+{
+    bool is_gpu = text_starts(text, "nvidia ");
+
+    text += strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
+    if (!skip(&text, " ") || !read_pci_address(&text, entry) || !skip(&text, ": "))
+        return false;
+    if (!strstr(text, "PCIe Bus Error") &&
+        !(skip(&text, "AER: ") && strstr(text, "error") && strstr(text, "received")))
+        return false;
+    entry->source = LOG_AER;
+    entry->xid = xid_of_pcie(strcasestr(text, "uncorrect") != NULL, is_gpu);
+    return true;
+}
+
+static bool parse_message(const char *text, struct log_entry *entry)
+{
+    static bool (*const parsers[])(const char *, struct log_entry *) = {parse_nvrm, parse_switch, parse_pcie};
+
+    for (size_t i = 0; i < COUNT(parsers); i++) {
+        *entry = (struct log_entry){0};
+        if (parsers[i](text, entry)) {
+            size_t length = strcspn(text, "\r\n");
+            while (length && isspace((unsigned char)text[length - 1]))
+                length--;
+            snprintf(entry->text, sizeof(entry->text), "%.*s", (int)length, text);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Where the kernel's own words begin; NULL if they are someone else's. */
+static const char *live_message(const char *line)
+{
+    size_t digits = strspn(line + (*line == '<'), "0123456789");
+    const char *after = line + (*line == '<') + digits;
+    const char *tag = strstr(line, "kernel: ");
+
+    if (digits && (*after == '>' || (*after == ',' && strchr(after, ';')))) {
+        if (strtoul(line + (*line == '<'), NULL, 10) >= FIRST_USER_PRIORITY)
+            return NULL;
+        line = *after == '>' ? after + 1 : strchr(after, ';') + 1;
+        if (*after == ',')
+            return line;
+    } else if (tag && strstr(line, ": ") == tag + strlen("kernel")) {
+        line = tag + strlen("kernel: ");
+    } else if (skip(&line, "kern  :")) {
+        line += strcspn(line, ":");
+    }
+    for (line += strspn(line, "0123456789-+T:,. "); *line == '[' && strchr(line, ']');
+         line += strspn(line, " "))
+        line = strchr(line, ']') + 1;
+    return line;
+}
+
+bool kernel_log_parse(const char *line, bool is_live, struct log_entry *entry)
+{
+    if (is_live)
+        return live_message(line) && parse_message(live_message(line), entry);
+    if (!strstr(line, "NVRM") && !strstr(line, "SXid") && !strstr(line, "AER") && !strstr(line, "PCIe"))
+        return false;
+    for (const char *word = line; *word; word++)
+        if ((word == line || !isalnum((unsigned char)word[-1])) && isalpha((unsigned char)*word) &&
+            parse_message(word, entry))
+            return true;
+    return false;
+}
+
+char *log_entry_name(char *out, size_t size, const struct log_entry *entry)
+{
+    if (entry->source == LOG_AER)
+        text_copy(out, size, "PCIe AER");
+    else
+        snprintf(out, size, "%sXid %d", entry->source == LOG_SXID ? "S" : "", entry->code);
+    return out;
+}

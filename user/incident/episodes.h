@@ -1,0 +1,19 @@
+/* Cuts a saved kernel log into episodes: one fault each, with its lead-up and aftermath. Saved logs give
+ * time in many forms or in none, so this goes by the order of lines, their devices and their pids. */
+#pragma once
+
+#include "incident/incident.h"
+
+struct episode {
+    struct excerpt log; /* an entry's time is its line's number */
+    size_t lines;       /* with those that found no room */
+};
+
+struct episodes {
+    size_t count;
+    struct episode *items;
+};
+
+/* The entry's time is its line's number. False if memory ran out. */
+bool episodes_add(struct episodes *episodes, const struct log_entry *entry);
+void episodes_free(struct episodes *episodes);

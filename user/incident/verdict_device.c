@@ -1,0 +1,121 @@
+/* Verdicts on a driver's errors and the kernel log's. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "incident/verdict.h"
+
+#define NULL_PAGES (64 << 10)
+
+static const char *const grounds_by_blame[] = {
+    [BLAME_UNKNOWN] = "the error does not tell the program from the machine",
+    [BLAME_SOFTWARE] = "going by the error alone; suspect the device if other jobs fail on it too",
+    [BLAME_HARDWARE] = "the driver reports this only for a hardware error",
+    [BLAME_NEIGHBOUR] = "going by the error alone",
+    [BLAME_EXTERNAL] = "going by the error alone",
+};
+
+static void blame_by_table(struct verdict *verdict, enum blame blame, const char *advice)
+{
+    verdict_blame(verdict, blame, "%s", grounds_by_blame[blame]);
+    if (advice)
+        verdict->advice = advice;
+}
+
+/* False if the address explains nothing. */
+static bool say_access(const struct casualty *casualty, const struct log_entry *entry, const char *subject,
+                       struct verdict *verdict)
+{
+    const struct address_match *match = &casualty->address;
+    const char *verb = entry->is_write ? "wrote" : "read";
+    char distance[24];
+    char size[24];
+    char age[24];
+
+    text_from_bytes(distance, sizeof(distance), match->distance);
+    text_from_bytes(size, sizeof(size), match->range.size);
+    if (match->relation == ADDRESS_IN_FREED)
+        verdict_say(verdict, "%s %s GPU memory that it had freed %s earlier", subject, verb,
+                    text_from_duration(age, sizeof(age), match->time - match->range.time_ns));
+    else if (match->relation == ADDRESS_IN_LIVE)
+        verdict_say(verdict, "%s faulted as it %s %s into a live allocation of %s", subject, verb, distance,
+                    size);
+    else if (match->relation == ADDRESS_PAST && !match->distance)
+        verdict_say(verdict, "%s %s just past the end of an allocation of %s", subject, verb, size);
+    else if (match->relation != ADDRESS_UNMATCHED)
+        verdict_say(verdict, "%s %s %s %s of an allocation of %s", subject, verb, distance,
+                    match->relation == ADDRESS_PAST ? "past the end" : "before the start", size);
+    else if (match->time && match->page < NULL_PAGES)
+        verdict_say(verdict, "%s %s through a null pointer on the GPU", subject, verb);
+    return *verdict->summary;
+}
+
+static void admit_unknown_kernel(const struct vendor *vendor, struct verdict *verdict)
+{
+    verdict->unknown = "Which kernel: device errors surface in a later call, so the stack shows who waited.";
+    verdict->next = vendor->locate_kernel;
+}
+
+void verdict_on_device_error(const struct casualty *casualty, const char *subject, struct verdict *verdict)
+{
+    const struct occurrence *cause = &casualty->cause;
+    const struct log_entry *entry = excerpt_weightiest(&casualty->log);
+    const struct code *code;
+    const struct vendor *vendor = casualty_driver_error(casualty, &code);
+    const char *meaning = code ? code->meaning : "the driver gave a code that is not in the tables";
+    char name[24];
+
+    if (entry && entry->xid->role < XID_PROCESS)
+        entry = NULL;
+    if (entry && (!code || code->blame == BLAME_UNKNOWN)) {
+        blame_by_table(verdict, entry->xid->blame, entry->xid->advice);
+        meaning = entry->xid->meaning;
+    } else {
+        blame_by_table(verdict, code ? code->blame : BLAME_UNKNOWN, code ? code->advice : NULL);
+    }
+    if (vendor && cause->kind == EVENT_INIT_FAILED) {
+        verdict_say(verdict, "%s could not start on the %s: %s (%s %d from %s).", subject, vendor->device,
+                    meaning, vendor->name, cause->code, vendor_api(cause->api)->name);
+        return;
+    }
+    if (!entry || !say_access(casualty, entry, subject, verdict))
+        verdict_say(verdict, "%s lost its %s context: %s", subject, vendor ? vendor->device : "GPU", meaning);
+    verdict_say(verdict, " (");
+    if (vendor)
+        verdict_say(verdict, "%s %d%s", vendor->name, cause->code,
+                    entry                              ? ", "
+                    : cause->kind == EVENT_ERROR_NAMED ? ", inferred: it looked that code up and then failed"
+                                                       : "");
+    verdict_say(verdict, "%s).", entry ? log_entry_name(name, sizeof(name), entry) : "");
+    if (strstr(casualty->quote, "Assertion") && strstr(casualty->quote, "failed"))
+        verdict_say(verdict, " It printed: %s", casualty->quote);
+    else if (verdict->blame != BLAME_HARDWARE && !json_member(casualty->debugger.device_state, "kernels"))
+        admit_unknown_kernel(vendor ? vendor : &vendor_cuda, verdict);
+}
+
+void verdict_on_log(const struct log_entry *entry, const struct casualty *victim, struct verdict *verdict)
+{
+    const char *part = entry->source == LOG_SXID                                   ? "NVSwitch"
+                       : entry->source == LOG_AER && entry->xid->role < XID_DEVICE ? "PCI device"
+                                                                                   : "GPU";
+    const struct code *code;
+    const struct vendor *vendor = victim ? casualty_driver_error(victim, &code) : NULL;
+    char name[48];
+
+    verdict_say(verdict, "%s %s: %s (%s)", part, entry->device, entry->xid->meaning,
+                log_entry_name(name, sizeof(name), entry));
+    if (entry->has_address)
+        verdict_say(verdict, ", a %s at 0x%llx", entry->is_write ? "write" : "read",
+                    (unsigned long long)entry->address);
+    if (vendor)
+        verdict_say(verdict, ", and %s got %s %d", casualty_name(name, sizeof(name), victim), vendor->name,
+                    victim->cause.code);
+    verdict_say(verdict, ".");
+    blame_by_table(verdict, entry->xid->blame, entry->xid->advice);
+    if (entry->xid->role < XID_PROCESS) {
+        verdict_blame(verdict, BLAME_UNKNOWN, "no line here is a cause");
+        verdict->advice = "Nothing, unless a job failed at that time or these lines keep coming.";
+    }
+}

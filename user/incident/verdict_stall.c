@@ -1,0 +1,120 @@
+/* Verdicts on a job that stands still. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "incident/lookalikes.h"
+#include "incident/verdict.h"
+
+#define NAMED_RANKS 3
+
+/* "Rank 3", "ranks 2, 5" or "7 ranks". */
+static void say_who(struct casualty *const *casualties, size_t count, const struct group *group,
+                    struct verdict *verdict)
+{
+    const struct casualty *first = casualties[group->first];
+    bool has_ranks = *first->identity.rank;
+    const char *word = *verdict->summary ? "rank" : "Rank";
+    size_t said = 0;
+
+    if (group->size > NAMED_RANKS || (group->size > 1 && !has_ranks))
+        return verdict_say(verdict, "%zu %s", group->size, has_ranks ? "ranks" : "processes");
+    if (!has_ranks)
+        return verdict_say(verdict, "%.16s (pid %u)", first->who.comm, first->who.pid);
+    verdict_say(verdict, "%s%s", word, group->size > 1 ? "s" : "");
+    for (size_t i = 0; i < count; i++)
+        if (lookalikes_include(group, casualties[i], first->standstill.wave))
+            verdict_say(verdict, "%s %s", said++ ? "," : "", casualties[i]->identity.rank);
+}
+
+static void say_stopper(const struct occurrence *cause, struct verdict *verdict)
+{
+    if (cause->kind == EVENT_TRACED)
+        verdict_say(verdict, " by the tracer %.16s (pid %u)", cause->peer_comm, cause->peer);
+    else if (cause->kind == EVENT_SIGNALLED)
+        verdict_say(verdict, " by a signal from %.16s (pid %u)", cause->peer_comm, cause->peer);
+}
+
+static void say_other_threads(const struct stacks *stacks, struct verdict *verdict)
+{
+    const char *call = NULL;
+    size_t count = 0;
+
+    for (const struct stack *stack = stacks->items + 1; stack < stacks->items + stacks->count; stack++) {
+        if (stack->call && stack->call != stacks->items->call && !call)
+            call = stack->call;
+        count += call && stack->call == call;
+    }
+    if (call)
+        verdict_say(verdict, ", with %zu more thread%s in %s", count, count == 1 ? "" : "s", call);
+}
+
+static void say_where(const struct casualty *casualty, bool is_plural, struct verdict *verdict)
+{
+    static const char *const doings[] = {
+        [ACTIVITY_WORKING] = "using the device", [ACTIVITY_ELSEWHERE] = "not in the driver",
+        [ACTIVITY_SUSPENDED] = "suspended",      [ACTIVITY_POLLING] = "polling for work that does not finish",
+        [ACTIVITY_IN_CALL] = "waiting in ",      [ACTIVITY_STOPPED] = "left stopped",
+    };
+    enum activity activity = casualty->standstill.pulse.activity;
+    const char *call = casualty->stacks.count ? casualty->stacks.items->call : NULL;
+    const struct frame *site = casualty_site(casualty);
+
+    verdict_say(verdict, " %s %s", is_plural ? "are" : "is", doings[activity]);
+    if (activity == ACTIVITY_STOPPED)
+        return say_stopper(&casualty->cause, verdict);
+    if (activity == ACTIVITY_IN_CALL)
+        verdict_say(verdict, "%s", call ? call : "the driver");
+    if (site && *site->function && activity != ACTIVITY_POLLING && activity != ACTIVITY_WORKING)
+        verdict_say(verdict, activity == ACTIVITY_ELSEWHERE ? " but in %s" : " from %s", site->function);
+    if (activity == ACTIVITY_IN_CALL && call)
+        say_other_threads(&casualty->stacks, verdict);
+}
+
+static void assign_blame(const struct casualty *first, const char *excuse, bool has_odd,
+                         struct verdict *verdict)
+{
+    if (first->kind == FINDING_STOPPED) {
+        verdict_blame(verdict, BLAME_EXTERNAL, "someone stopped it and has not let it go");
+        verdict->advice =
+            "End the tracer if it still runs, and then send the process SIGCONT. Nothing is lost yet.";
+    } else if (excuse) {
+        verdict_blame(verdict, BLAME_UNKNOWN, "this may be no hang, because %s", excuse);
+        verdict->advice = "Nothing yet.";
+    } else if (has_odd) {
+        verdict_blame(verdict, BLAME_SOFTWARE,
+                      "inferred from the ranks being at different places in the program");
+        verdict->advice =
+            "Look at the odd rank's stack; those that time out are its victims. Then restart the job.";
+    } else {
+        verdict_blame(verdict, BLAME_UNKNOWN, "no rank on this node stands out");
+        verdict->advice =
+            "Run `faultline stuck` on the job's other nodes, if it has any. Then restart the job.";
+        verdict->unknown =
+            "What it waits for: a rank on another node, the network, or a kernel that does not end.";
+    }
+}
+
+void verdict_on_stall(struct casualty *const *casualties, size_t count, struct verdict *verdict)
+{
+    const struct casualty *first = casualties[0];
+    const struct stall *stall = &first->standstill.stall;
+    struct lookalikes groups;
+    char waited[24];
+
+    lookalikes_sort(&groups, casualties, count, first->standstill.wave);
+    for (const struct group *group = groups.items; group < groups.items + groups.count; group++) {
+        /* The oddest and the most usual tell the story. */
+        if (group != groups.items && group != groups.items + groups.count - 1)
+            continue;
+        if (group != groups.items)
+            verdict_say(verdict, ", while ");
+        say_who(casualties, count, group, verdict);
+        say_where(casualties[group->first], group->size > 1, verdict);
+    }
+    if (stall->since)
+        verdict_say(verdict, " (for %s)",
+                    text_from_duration(waited, sizeof(waited), first->time - stall->since));
+    verdict_say(verdict, ".");
+    assign_blame(first, incident_excuse(casualties, count), groups.has_odd, verdict);
+}

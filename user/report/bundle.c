@@ -1,0 +1,62 @@
+#include "report/bundle.h"
+
+#include <sys/utsname.h>
+
+#include "base/cleanup.h"
+#include "format/archive.h"
+#include "incident/incident.h"
+#include "report/screen.h"
+
+#define MAX_DOCUMENT (256 << 20)
+
+static char *screen_of(const cJSON *incident)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    if (out) {
+        screen_explain(out, incident, time(NULL), true);
+        fclose(out);
+    }
+    return text;
+}
+
+int bundle_write(const char *path, const cJSON *incident, struct error *error)
+{
+    AUTO_FREE char *document = cJSON_Print(incident);
+    AUTO_FREE char *screen = screen_of(incident);
+    struct utsname system = {0};
+    char directory[32];
+    char about[512];
+
+    if (!document || !screen)
+        return error_set(error, ENOMEM, "out of memory");
+    uname(&system);
+    snprintf(directory, sizeof(directory), "faultline-%.12s", json_text(incident, "id"));
+    snprintf(about, sizeof(about),
+             "Written by faultline " FAULTLINE_VERSION
+             " on %s %s %s.\nRead it with: faultline why FILE.tar.gz\n",
+             system.sysname, system.release, system.machine);
+
+    const struct archive_file files[] = {
+        {"incident.json", document}, {"why.txt", screen}, {"about.txt", about}};
+    return archive_write(path, directory, files, COUNT(files), error);
+}
+
+int bundle_read(const char *path, cJSON **incident, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    int result = archive_read(path, "incident.json", MAX_DOCUMENT, &text, error);
+
+    if (result)
+        return result;
+    *incident = cJSON_Parse(text.data);
+    if (!json_member(*incident, "schema") || !json_member(*incident, "id"))
+        return error_set(error, EINVAL, "cannot read %s: its incident.json is not an incident", path);
+    if (json_number(*incident, "schema") > INCIDENT_SCHEMA)
+        return error_set(error, EINVAL, "%s has schema %.0f, and this faultline reads up to %d: upgrade it",
+                         path, json_number(*incident, "schema"), INCIDENT_SCHEMA);
+    json_clean(*incident);
+    return 0;
+}

@@ -1,0 +1,9 @@
+/* One process and its evidence as members of a JSON object. */
+#pragma once
+
+#include "base/json.h"
+#include "incident/casualty.h"
+
+void evidence_add_process(cJSON *object, const struct casualty *casualty);
+/* Offsets count from zero. */
+void evidence_add(cJSON *object, const struct casualty *casualty, uint64_t zero, bool with_threads);
