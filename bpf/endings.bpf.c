@@ -24,7 +24,8 @@ __hidden __u32 ending_flags(struct task_struct *task)
 {
     __u32 flags = BPF_CORE_READ(task, signal, oom_mm) ? OOM_VICTIM : 0;
 
-    for (int i = 0; i < MAX_GENERATIONS; i++) {
+    /* systemd takes SIGTERM as a request to run itself again. */
+    for (int i = 0; i < MAX_GENERATIONS && BPF_CORE_READ(task, tgid) != 1; i++) {
         __u64 birth = birth_of(task);
         __u64 *when = bpf_map_lookup_elem(&warned, &birth);
         if (when && bpf_ktime_get_ns() - *when < GRACE_NS)

@@ -38,7 +38,8 @@ conda_environment() {
 }
 
 cuda() {
-    conda_environment "cuda-$1" "cuda-gdb=$1" "cuda-compat=$1" "cuda-cudart=$1" "cuda-cudart-static=$1"
+    conda_environment "cuda-$1" "cuda-gdb=$1" "cuda-compat=$1" "cuda-cudart=$1" "cuda-cudart-static=$1" \
+        "cuda-nvdisasm=$1" "cuda-cuobjdump=$1"
 }
 
 for group; do
@@ -56,6 +57,9 @@ for group; do
         debian binutils iproute2
         cuda 12.9
         cuda 13.2
+        conda_environment cuda-12.1 cuda-gdb=12.1
+        conda_environment cuda-12.4 cuda-gdb=12.4
+        conda_environment nvcc cuda-nvcc-impl=12.9 cuda-cudart-static=12.9 cuda-cudart-dev=12.9
         for version in 3.9 3.10 3.11 3.12 3.13 3.14; do
             conda_environment "python-$version" "python=$version"
         done

@@ -10,8 +10,9 @@ from datetime import datetime
 from pathlib import Path
 
 from rig.node import FAULT, GDB, Node, await_probes
-from rig.paths import BUILD, JOB, LIBCUDA, cuda_gdb, real_libcuda
+from rig.paths import BUILD, CACHE, JOB, LIBCUDA, cuda_gdb, real_libcuda
 from rig.process import Process, wait_for
+from rig.python_job import SCRIPT
 
 ROUNDS = 7
 BATCHES = 5
@@ -60,6 +61,29 @@ def fault_to_store():
         return 1000 * (stored - datetime.fromisoformat(node.final_incident()["time"]).timestamp())
 
 
+def last_exit_to_complete():
+    with fresh_node() as node:
+        node.start_agent()
+        first, *others = node.start_ranks(["workers=16", "segv=8"], *[["workers=16", "wait"]] * 7)
+        first.finish()
+        for rank in others:
+            rank.popen.terminate()
+        for rank in others:
+            rank.popen.wait()
+        began = time.monotonic()
+        node.await_incident(lambda incident: sum("exit_signal" in one for one in incident["processes"]) == 8)
+        return 1000 * (time.monotonic() - began)
+
+
+def torch_pause():
+    with fresh_node() as node:
+        node.start_agent(*GDB)
+        script = f"import torch, runpy; runpy.run_path('{SCRIPT}')"
+        job = node.start(CACHE / "torch/bin/python", "-c", script, LIBCUDA, "fault:700").waiting()
+        job.proceed().finish()
+        return node.final_incident()["paused_ms"]
+
+
 def pause(flags, ranks):
     with fresh_node() as node:
         node.start_agent(*flags)
@@ -69,6 +93,7 @@ def pause(flags, ranks):
         for job in jobs:
             job.finish()
         incidents = node.final_incidents()
+        assert len(incidents) == ranks
         assert all(incident["debugger"]["status"] == "captured" for incident in incidents)
         return max(incident["paused_ms"] for incident in incidents)
 
@@ -115,8 +140,10 @@ def main():
         ratios = [cost["faultline"] / cost["bpftrace"] for cost in costs]
         report("  faultline over bpftrace", ratios, "", target)
     report("Fault to stored incident, 17 threads", rounds(fault_to_store), "ms", 1000)
+    report("Last exit of 8 ranks to complete incident", rounds(last_exit_to_complete), "ms", 2000)
     report("Unseen libcuda 595 mapped to probed", rounds(mapping_to_probes), "ms", 100)
     report("Clean stop with 8 processes probed", rounds(clean_stop), "ms", 1000)
+    report("Pause with gdb, PyTorch loaded", rounds(torch_pause), "ms")
     for name, flags in [("gdb", GDB), ("cuda-gdb 13.2", ["--debugger", cuda_gdb("13.2")])]:
         report(f"Pause with {name}, one process", rounds(pause, flags, 1), "ms")
         report(f"Longest pause with {name}, 8 at once", rounds(pause, flags, 8), "ms")

@@ -154,6 +154,23 @@ def test_hardware_error_is_an_incident_with_no_process(node, line, words):
     assert words in node.read("why")
 
 
+def test_uncontained_error_outweighs_a_contained_one_before_it(node):
+    node.start_agent(*QUICK)
+
+    node.log(xid(94, "Contained: CE User Channel (0x9)"), xid(95, "Uncontained: LTC TAG (0x2, 0x1)"))
+    assert "(Xid 95)" in node.final_incident()["summary"]
+
+
+def test_cleanup_after_a_link_failure_ties_its_process_to_the_hardware(node):
+    node.start_agent(*QUICK)
+    job = node.start_probed("init", "wait", "abort").waiting()
+
+    node.log(xid(45, "Ch 00000001 caused by previous Xid 149", job.pid))
+    job.proceed().finish()
+    incident = node.final_incident()
+    assert (incident["kind"], incident["process"]["pid"]) == ("hardware", job.pid)
+
+
 def test_harmless_forged_old_and_foreign_lines_are_no_incident(node):
     node.log(double_bit_error())
     node.start_agent(*QUICK)

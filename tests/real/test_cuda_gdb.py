@@ -31,6 +31,7 @@ def test_cuda_gdb_captures_the_host_side_and_the_status_is_unchanged(node, relea
     debugger = incident["debugger"]
     assert (debugger["status"], debugger["version"]) == ("captured", f"cuda-gdb {release}"), debugger
     assert functions(debugger["threads"][0]["stack"])[:2] == ["wait_for_device", "train_step"]
+    assert functions(debugger["threads"][0]["stack"])[-1] == "main"  # the agent's own go on to _start
     assert sum("idle_worker" in functions(thread["stack"]) for thread in debugger["threads"]) == 3
 
 

@@ -44,7 +44,9 @@ def test_hung_process_has_the_stacks_that_py_spy_sees(node, release):
     ]
     ours = [[(f["function"], f["file"], f["line"]) for f in thread["python_stack"]] for thread in threads]
     assert own_frames(threads[0]) == IN_SYNCHRONIZE
-    assert sorted(ours) == sorted(theirs)
+    # From 3.12, py-spy puts a call that spans lines on its last argument's; CPython and we, on its first.
+    assert sorted(stack[1:] for stack in ours) == sorted(stack[1:] for stack in theirs)
+    assert sorted(stack[0][:2] for stack in ours) == sorted(stack[0][:2] for stack in theirs)
     job.popen.terminate()
     job.finish()
     assert any(text.startswith("traced by py-spy") for text in timeline(node.final_incident()))

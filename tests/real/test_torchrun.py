@@ -26,9 +26,12 @@ def test_failed_job_is_one_incident_with_the_first_rank_on_top(node, trouble, ki
 
     assert torchrun(node, trouble).finish() == 1
     incident = node.final_incident()
-    print(node.read("why"))
     assert (incident["kind"], incident["process"]["rank"], incident["process"]["device"]) == (kind, 2, 2)
     assert words in incident["summary"]
+    if trouble == "fault":
+        assert incident["debugger"]["status"] == "captured"
+        assert "Py_BytesMain" in functions(incident["debugger"]["threads"][0]["stack"])
+        assert "runLoop" in str(incident["debugger"]["threads"])
     assert sorted(process["rank"] for process in incident["processes"] if process.get("consequence")) == [
         0,
         1,
@@ -42,11 +45,9 @@ def test_hung_job_names_the_odd_rank_and_its_python_line(node):
 
     node.await_incident()
     assert "ODD      rank 2" in node.read("stuck")
-    print(node.read("stuck"))
     job.popen.terminate()
     job.finish()
     incident = node.final_incident()
-    print(node.read("why"))
     assert (incident["kind"], incident["process"]["rank"]) == ("hang", 2)
     assert functions(incident["python_stack"]) == ["load_batch", "step", "<module>"]
 

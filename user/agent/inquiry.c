@@ -121,12 +121,13 @@ static void escalate(struct inquiry *inquiry, struct casualty *casualty, const s
     if (!is_held)
         return;
 
+    hold.stacks = &casualty->stacks;
     escalator_debug(escalator, &subject->target, &inquiry->custody, fault, &hold, &casualty->debugger);
     now = clock_now();
     casualty->paused = now - fault->time_ns;
     if (*casualty->debugger.path)
         inquiry->traced_until = now < hold.deadline ? now : hold.deadline;
-    stacks_mend(&casualty->debugger.threads, &casualty->stacks);
+
     file(inquiry, casualty);
 }
 
@@ -319,10 +320,7 @@ void inquiry_stall(struct inquiry *inquiry, const struct standstill *standstill)
     file(inquiry, casualty);
     if (standstill->stall.state == STALL_CONFIRMED &&
         escalator_debug_hang(subject->services->escalator, &subject->target, &inquiry->custody, &threads,
-                             casualty->stacks.count ? casualty->stacks.items->tid : subject->target.who.pid,
-                             &casualty->debugger, &casualty->paused)) {
-        stacks_mend(&casualty->debugger.threads, &casualty->stacks);
+                             &casualty->stacks, &casualty->debugger, &casualty->paused))
         file(inquiry, casualty);
-    }
     threads_free(&threads);
 }

@@ -187,7 +187,7 @@ static int apply(struct settings *settings, const struct option *option, const c
                  const char *dashes, struct error *error)
 {
     if (option->argument && (!value || !*value))
-        return error_set(error, EINVAL, "%s%s needs a %s", dashes, option->name, option->argument);
+        return error_set(error, EINVAL, "%s%s needs a value: %s", dashes, option->name, option->argument);
 
     int result = option->set ? option->set(settings, value ? value : "true", error) : 0;
 

@@ -43,17 +43,17 @@ static int prepare(const struct capture *capture, struct error *error)
 static int show_executable(const struct capture *capture, struct error *error)
 {
     const struct target *target = capture->target;
+    const char *what = capture->reading_list.skips_executable ? "file" : "and-symbols";
     char path[PATH_MAX];
     char quoted[2 * PATH_MAX];
 
     /* gdb follows /proc/PID/exe to a path, which in our own root would name another file or none. */
     snprintf(path, sizeof(path), "%s%s", capture->from_image ? "" : LAUNCH_TARGET_ROOT,
              target->identity.executable);
-    int result = mi_command(capture->mi, NULL, error, "-file-exec-and-symbols %s",
+    int result = mi_command(capture->mi, NULL, error, "-file-exec-%s %s", what,
                             mi_quote(quoted, sizeof(quoted), path));
     if (result == -EINVAL)
-        result =
-            mi_command(capture->mi, NULL, error, "-file-exec-and-symbols /proc/%u/exe", target->who.ns_pid);
+        result = mi_command(capture->mi, NULL, error, "-file-exec-%s /proc/%u/exe", what, target->who.ns_pid);
     if (!result || result == -EINVAL)
         result = try_setting(capture->mi, "exec-file-mismatch off", error);
     return result;
@@ -178,12 +178,20 @@ int capture_host(const struct capture *capture, struct stacks *threads, struct e
     /* The files come after the attach. With libcuda in sight cuda-gdb would start its device attach, and
      * with the executable alone, 13.2 would wait for ever. */
     if ((result = try_setting(mi, "may-call-functions off", error)) ||
+        (result = try_setting(mi, "auto-solib-add off", error)) ||
         (result = mi_command(mi, NULL, error, "-gdb-set sysroot /dev/null")) ||
         (result = prepare(capture, error)) ||
         (result = mi_command(mi, NULL, error, "-target-attach %u", capture->target->who.ns_pid)))
         return result;
     if (!(result = show_executable(capture, error)))
         result = show_libraries(capture, error);
+    if (!result) {
+        char command[sizeof(capture->reading_list.libraries) + 16];
+        char quoted[2 * sizeof(command)];
+        snprintf(command, sizeof(command), "sharedlibrary %s", capture->reading_list.libraries);
+        result = mi_command(mi, NULL, error, "-interpreter-exec console %s",
+                            mi_quote(quoted, sizeof(quoted), command));
+    }
     return detach(mi, result ? result : read_threads(capture, threads, error));
 }
 

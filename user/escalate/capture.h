@@ -3,6 +3,7 @@
 
 #include "escalate/choose.h"
 #include "escalate/mi.h"
+#include "escalate/reading_list.h"
 #include "target/stack.h"
 #include "target/target.h"
 
@@ -29,6 +30,7 @@ void debugger_report_clear(struct debugger_report *report);
 struct capture {
     struct mi *mi;
     const struct target *target;
+    struct reading_list reading_list; /* for the host side */
     bool from_image;
     uint32_t faulting_ns_tid;
     uint64_t wrap_up; /* no more threads are listed after this, to leave time for a clean detach */

@@ -44,6 +44,7 @@ static int write_request(const struct debugger_job *job, const struct candidate 
         .highest_tid = job->target->who.ns_pid,
         .from_image = candidate->from_image,
         .may_write = may_write,
+
     };
 
     TEXT_COPY(launch.path, candidate->path);
@@ -83,7 +84,6 @@ static int start_launcher(const struct debugger_job *job, int request, int socke
 static int session_start(struct session *session, const struct debugger_job *job,
                          const struct candidate *candidate, bool may_write, struct error *error)
 {
-    AUTO_FD int request = write_request(job, candidate, may_write);
     int ends[2];
 
     *session = (struct session){.capture = {.target = job->target,
@@ -92,6 +92,9 @@ static int session_start(struct session *session, const struct debugger_job *job
     for (size_t i = 0; i < job->threads->count; i++)
         if (job->threads->items[i].tid == job->faulting_tid)
             session->capture.faulting_ns_tid = job->threads->items[i].ns_tid;
+    reading_list_make(&session->capture.reading_list, job->target, may_write ? NULL : job->stacks);
+
+    AUTO_FD int request = write_request(job, candidate, may_write);
     if (request < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return error_errno(error, "cannot start it");
     session->capture.mi = mi_new(ends[0], job->deadline, job->cancel);
@@ -126,6 +129,8 @@ static int take_host_side(const struct debugger_job *job, const struct candidate
     if (!result)
         result = capture_host(&session.capture, &report->threads, error);
     session_end(&session);
+    if (job->stacks)
+        stacks_mend(&report->threads, job->stacks);
     return result;
 }
 

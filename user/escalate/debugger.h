@@ -14,6 +14,7 @@ struct debugger_options {
 struct debugger_job {
     const struct target *target;
     const struct threads *threads;
+    const struct stacks *stacks; /* the agent's own; may be NULL */
     uint32_t faulting_tid;
     uint64_t deadline;   /* by then the debugger is gone */
     int cancel;          /* ends it early by becoming readable; may be -1 */

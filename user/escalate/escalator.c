@@ -177,14 +177,14 @@ static bool is_running_again(const struct threads *threads, uint32_t tid)
 }
 
 static void debug(struct escalator *escalator, const struct target *target, const struct custody *custody,
-                  const struct threads *threads, uint32_t tid, uint64_t deadline,
-                  struct debugger_report *report)
+                  const struct hold *hold, uint32_t tid, struct debugger_report *report)
 {
     struct debugger_job job = {
         .target = target,
-        .threads = threads,
+        .threads = &hold->threads,
+        .stacks = hold->stacks,
         .faulting_tid = tid,
-        .deadline = deadline,
+        .deadline = hold->deadline,
         .cancel = escalator->winding_down,
         .guard = escalator->guard,
         .ticket = custody->ticket,
@@ -192,7 +192,7 @@ static void debug(struct escalator *escalator, const struct target *target, cons
 
     if (__atomic_add_fetch(&escalator->debuggers, 1, __ATOMIC_RELAXED) > MAX_DEBUGGERS)
         skip(report, TEXT(MAX_DEBUGGERS) " debuggers were running already");
-    else if (is_traced(threads))
+    else if (is_traced(&hold->threads))
         skip(report, why_not_held[HOLD_TRACED]);
     else
         debugger_run(&escalator->options.debugger, &job, report);
@@ -208,7 +208,7 @@ void escalator_debug(struct escalator *escalator, const struct target *target, c
     if (clock_now() >= hold->deadline || is_running_again(&hold->threads, fault->tid))
         skip(report, "the hold was over before the debugger could start");
     else
-        debug(escalator, target, custody, &hold->threads, fault->tid, hold->deadline, report);
+        debug(escalator, target, custody, hold, fault->tid, report);
     guard_release(escalator->guard, target->who.pid, custody->ticket);
     threads_free(&hold->threads);
 }
@@ -216,10 +216,12 @@ void escalator_debug(struct escalator *escalator, const struct target *target, c
 /* The debugger's own stop is all the hold there is, and a parent with job control does not see that one. */
 bool escalator_debug_hang(struct escalator *escalator, const struct target *target,
                           const struct custody *custody, const struct threads *threads,
-                          uint32_t principal_tid, struct debugger_report *report, uint64_t *paused)
+                          const struct stacks *stacks, struct debugger_report *report, uint64_t *paused)
 {
     uint64_t max_pause = escalator->options.max_pause;
     uint64_t began = clock_now();
+    struct hold hold = {*threads, stacks, began + max_pause - 2 * guard_margin(max_pause)};
+    uint32_t principal_tid = stacks->count ? stacks->items->tid : target->who.pid;
 
     if (!escalator->options.on_hang || !threads->count)
         return false;
@@ -230,8 +232,7 @@ bool escalator_debug_hang(struct escalator *escalator, const struct target *targ
     } else if (target_handles(target, SIGCONT)) {
         skip(report, why_not_held[HOLD_HANDLES_SIGCONT]);
     } else {
-        debug(escalator, target, custody, threads, principal_tid,
-              began + max_pause - 2 * guard_margin(max_pause), report);
+        debug(escalator, target, custody, &hold, principal_tid, report);
         guard_release(escalator->guard, target->who.pid, custody->ticket);
         *paused = *report->path ? clock_now() - began : 0;
     }

@@ -34,7 +34,8 @@ void escalator_disarm(struct escalator *escalator, const struct target *target, 
 /* A fault's hold, from when the agent learns of it. */
 struct hold {
     struct threads threads;
-    uint64_t deadline; /* for all work on the process */
+    const struct stacks *stacks; /* the caller's to set, once it has taken them */
+    uint64_t deadline;           /* for all work on the process */
 };
 
 /* Either waits until the process has stopped, or lets it go and says in the report why no debugger runs.
@@ -49,4 +50,4 @@ void escalator_debug(struct escalator *escalator, const struct target *target, c
 /* With --escalate hang, runs the debugger on a process that no one has stopped. False if that is off. */
 bool escalator_debug_hang(struct escalator *escalator, const struct target *target,
                           const struct custody *custody, const struct threads *threads,
-                          uint32_t principal_tid, struct debugger_report *report, uint64_t *paused);
+                          const struct stacks *stacks, struct debugger_report *report, uint64_t *paused);

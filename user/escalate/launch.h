@@ -30,6 +30,7 @@ struct launch {
     uint32_t highest_tid;
     bool from_image; /* the debugger is the job's own file, and gets the job's own rights */
     bool may_write;  /* it may write to the target and run it, as a device attach does */
+
     char path[PATH_MAX];
 };
 

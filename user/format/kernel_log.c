@@ -90,6 +90,16 @@ static bool says_not_fatal(const char *text)
     return strcasestr(text, "nonfatal") || strcasestr(text, "non-fatal");
 }
 
+static void read_earlier_cause(const char *text, struct log_entry *entry)
+{
+    static const char marker[] = "caused by previous Xid ";
+    const char *found = strstr(text, marker);
+
+    entry->after = found ? (int)(strtoul(found + strlen(marker), NULL, 10) & 0xffffff) : 0;
+    if (xid_of_gpu(entry->after, true)->role == XID_DEVICE)
+        entry->xid = xid_of_gpu(entry->after, true);
+}
+
 static bool parse_nvrm(const char *text, struct log_entry *entry)
 {
     if (!skip(&text, "NVRM: "))
@@ -107,8 +117,11 @@ static bool parse_nvrm(const char *text, struct log_entry *entry)
         entry->code = XID_FELL_OFF_BUS;
     }
     entry->xid = xid_of_gpu(entry->code, !says_not_fatal(text));
-    if (entry->xid->names_bystander)
-        entry->pid = *entry->comm = 0;
+    if (entry->xid->names_bystander) {
+        entry->pid = 0;
+        *entry->comm = '\0';
+    }
+    read_earlier_cause(text, entry);
     return true;
 }
 
@@ -182,8 +195,10 @@ static const char *live_message(const char *line)
 
 bool kernel_log_parse(const char *line, bool is_live, struct log_entry *entry)
 {
-    if (is_live)
-        return live_message(line) && parse_message(live_message(line), entry);
+    if (is_live) {
+        const char *message = live_message(line);
+        return message && parse_message(message, entry);
+    }
     if (!strstr(line, "NVRM") && !strstr(line, "SXid") && !strstr(line, "AER") && !strstr(line, "PCIe"))
         return false;
     for (const char *word = line; *word; word++)
@@ -197,6 +212,8 @@ char *log_entry_name(char *out, size_t size, const struct log_entry *entry)
 {
     if (entry->source == LOG_AER)
         text_copy(out, size, "PCIe AER");
+    else if (entry->after)
+        snprintf(out, size, "Xid %d after %d", entry->code, entry->after);
     else
         snprintf(out, size, "%sXid %d", entry->source == LOG_SXID ? "S" : "", entry->code);
     return out;

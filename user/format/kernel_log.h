@@ -15,9 +15,10 @@ struct log_entry {
     uint64_t time; /* when it was read; the reader's to fill */
     enum log_source source;
     int code;
-    const struct xid *xid;
-    char device[16]; /* a PCI address without its function; may be empty */
-    uint32_t pid;    /* in the kernel's first namespace; zero if the line names none that is involved */
+    int after;             /* the Xid that the line gives as its cause, or zero */
+    const struct xid *xid; /* that cause's, if it is a failure of the device */
+    char device[16];       /* a PCI address without its function; may be empty */
+    uint32_t pid;          /* in the kernel's first namespace; zero if the line names none that is involved */
     char comm[COMM_BYTES];
     bool has_address;
     bool is_write;

@@ -27,7 +27,7 @@ static bool continues(const struct excerpt *log, const struct log_entry *entry)
         return false;
     if (cause->xid->role == XID_DEVICE)
         return cause->code == entry->code ||
-               (is_near && (role != XID_DEVICE || !entry->pid || entry->pid == pid_of(log)));
+               (is_near && (role != XID_DEVICE || entry->after || !entry->pid || entry->pid == pid_of(log)));
     if (role >= XID_NOTICE)
         return cause->code == entry->code || (is_near && cause->xid->role == XID_CONTEXT);
     if (cause->xid->role != XID_PROCESS)

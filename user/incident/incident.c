@@ -48,6 +48,10 @@ static int by_time(const void *a, const void *b)
     const struct casualty *first = *(struct casualty *const *)a;
     const struct casualty *second = *(struct casualty *const *)b;
 
+    /* The ranks of one stall have no order in time. */
+    if (casualty_is_stalled(first) && casualty_is_stalled(second) &&
+        first->standstill.wave == second->standstill.wave)
+        return strverscmp(first->identity.rank, second->identity.rank);
     if (first->time != second->time)
         return first->time < second->time ? -1 : 1;
     return (first->who.pid > second->who.pid) - (first->who.pid < second->who.pid);

@@ -34,7 +34,7 @@ bool excerpt_add(struct excerpt *excerpt, const struct log_entry *entry)
 
 static unsigned weight_of(const struct log_entry *entry)
 {
-    return 2 * entry->xid->role + (entry->source != LOG_AER);
+    return 2 * entry->xid->role + (entry->source != LOG_AER && !entry->after && entry->code != XID_CONTAINED);
 }
 
 const struct log_entry *excerpt_weightiest(const struct excerpt *excerpt)

@@ -13,7 +13,8 @@ struct excerpt {
 
 /* False if it has that entry already, or no room. */
 bool excerpt_add(struct excerpt *excerpt, const struct log_entry *entry);
-/* The first of those with the weightiest role, preferring a GPU's own word to its link's; NULL if empty. */
+/* The first of those with the weightiest role, preferring a GPU's own word to its link's or to an echo,
+ * and an uncontained error to a contained one; NULL if empty. */
 const struct log_entry *excerpt_weightiest(const struct excerpt *excerpt);
 
 struct logbook {

@@ -50,16 +50,27 @@ struct stacks stacks_copy(const struct stacks *stacks)
     return copy;
 }
 
+static size_t index_of(const struct stack *stack, uint64_t address)
+{
+    size_t index = 0;
+
+    while (index < stack->count && stack->frames[index].address != address)
+        index++;
+    return index;
+}
+
 static void mend(struct stack *theirs, const struct stack *ours)
 {
     size_t kept = 0;
-    size_t from = 0;
+    size_t from = ours->count;
 
-    while (kept < theirs->count && strcmp(theirs->frames[kept].module, "[uprobes]") != 0)
-        kept++;
-    while (from < ours->count && ours->frames[from].address != ours->call_return)
-        from++;
-    if (kept == theirs->count || from == ours->count)
+    for (; kept < theirs->count; kept++) {
+        const struct frame *frame = &theirs->frames[kept];
+        from = index_of(ours, strcmp(frame->module, "[uprobes]") == 0 ? ours->call_return : frame->address);
+        if (from < ours->count && !*frame->function)
+            break;
+    }
+    if (kept == theirs->count)
         return;
 
     struct frame *frames = reallocarray(theirs->frames, kept + ours->count - from, sizeof(*frames));

@@ -44,7 +44,8 @@ struct stacks {
 void stacks_free(struct stacks *stacks);
 /* Where memory runs out, the copy has less. */
 struct stacks stacks_copy(const struct stacks *stacks);
-/* A debugger loses its way at a return probe. This replaces its frames from there on with our own. */
+/* A debugger loses its way at a return probe, and in a file that it has not read. This replaces its frames
+ * with our own from the first that it cannot name. */
 void stacks_mend(struct stacks *theirs, const struct stacks *ours);
 
 /* Keeps the end of a path that is too long. */
