@@ -25,15 +25,15 @@ SOURCES := $(wildcard user/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETON := $(BUILD)/bpf/programs.skel.h
-C_FILES = $(shell find bpf user vmlinux tests -name '*.[ch]')
+C_FILES = $(shell find bpf user vmlinux tests -name '*.[ch]' -o -name '*.cu')
 
 .DELETE_ON_ERROR:
-.PHONY: all help demo test test-real bench lint format clean
+.PHONY: all help demo test test-real test-gpu bench lint format clean
 
 all: $(BUILD)/faultline ## Build build/faultline; installs nothing
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile tests/programs.mk | expand -t 12
 
 $(BUILD)/bpf/%.o: bpf/%.c $(wildcard bpf/*.h vmlinux/*.h)
 	@mkdir -p $(@D)
@@ -65,9 +65,14 @@ test: ## Unit tests, then the real agent against stand-in drivers
 	$(AS_ROOT) $(PYTEST) tests/e2e
 
 test-real: ## The real agent against NVIDIA's libcuda, cudart and cuda-gdb; needs micromamba
-	@tests/setup.sh build test real
-	@$(MAKE) -s $(JOBS) all sim-programs real-programs
+	@tests/setup.sh build test real nvcc
+	@$(MAKE) -s $(JOBS) all sim-programs real-programs gpu-kit
 	$(AS_ROOT) $(PYTEST) tests/real
+
+test-gpu: ## Real faults on a real GPU, under every rung; prints what each recovered
+	@tests/setup.sh build real nvcc
+	@$(MAKE) -s $(JOBS) gpu-kit
+	$(AS_ROOT) python3 $(KIT)/ladder.py
 
 bench: ## Probe cost against bpftrace, and the agent's reaction times
 	@tests/setup.sh build test real bench
@@ -83,7 +88,7 @@ lint: ## clang-format, clang-tidy, ruff and shellcheck
 	clang-tidy --quiet $(BPF_SOURCES) -- $(BPF_FLAGS)
 	$(RUFF) check tests
 	$(RUFF) format --check tests
-	shellcheck .ci/run tests/*.sh
+	shellcheck .ci/run tests/*.sh tests/gpu/*.sh
 
 format: ## Rewrite the sources in the project's style
 	@tests/setup.sh lint

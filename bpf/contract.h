@@ -15,6 +15,8 @@
 #define STACK_PAGES 12
 #define NO_ARG 0xff
 #define STDERR_TAIL 4096
+/* Flips a ledger into the key of its stdout's tail. */
+#define STDOUT_TAIL (1ULL << 15)
 #define PYTHON_FRAMES 40
 #define PYTHON_MEMORY 32768
 #define PYTHON_REGION 8192

@@ -46,7 +46,9 @@ int on_write(struct pt_regs *regs)
     if (!tail)
         return 0;
     count_write(tail);
-    if ((__u32)PT_REGS_PARM1(regs) != 2)
+    __u64 other = state->ledger ^ STDOUT_TAIL;
+    if ((__u32)PT_REGS_PARM1(regs) != 2 &&
+        ((__u32)PT_REGS_PARM1(regs) != 1 || !(tail = bpf_map_lookup_elem(&tails, &other))))
         return 0;
 
     __u64 size = PT_REGS_PARM3(regs);

@@ -11,16 +11,16 @@ SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZED := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(filter-out user/cli/main.c,$(SOURCES)))
 UNIT_PROGRAMS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*.c))
 
-.PHONY: demo-programs sim-programs unit-programs real-programs bench-programs
+.PHONY: demo-programs sim-programs unit-programs real-programs bench-programs gpu-kit
 demo-programs: $(SIM)/job
 sim-programs: $(SIM)/job $(SIM)/job-ascend $(SIM)/rogue-debugger
 unit-programs: $(UNIT_PROGRAMS)
-real-programs: $(BUILD)/real/cudart-12.9 $(BUILD)/real/cudart-13.2 $(BUILD)/real/print-sites
+real-programs: $(BUILD)/real/cudart-12.9 $(BUILD)/real/cudart-13.2 $(BUILD)/real/print-sites $(BUILD)/real/scatter.cubin
 bench-programs: $(BUILD)/bench/call-loop
 
 $(SIM)/libcuda.so.1: tests/sim/libcuda.c
 $(SIM)/libascendcl.so: tests/sim/libascendcl.c
-$(SIM)/libcuda.so.1 $(SIM)/libascendcl.so: tests/sim/device.c $(SIM_HEADERS)
+$(SIM)/libcuda.so.1 $(SIM)/libascendcl.so: tests/sim/device.c tests/sim/exception.c $(SIM_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(SIM_FLAGS) -shared -fPIC -fvisibility=hidden -Wl,-soname,$(@F) $(filter %.c,$^) -o $@
 
@@ -57,3 +57,24 @@ $(BUILD)/real/print-sites: tests/real/print_sites.c $(filter-out %/cli/main.o,$(
 $(BUILD)/bench/call-loop: tests/bench/call_loop.c
 	@mkdir -p $(@D)
 	$(CC) $(SIM_FLAGS) $< -o $@
+
+NVCC ?= $(FAULTLINE_CACHE)/nvcc/bin/nvcc
+NVCC_FLAGS := -lineinfo -ccbin g++
+
+$(BUILD)/real/scatter.cubin: tests/real/scatter.cu
+	@mkdir -p $(@D)
+	$(NVCC) $(NVCC_FLAGS) -cubin -arch=sm_80 $< -o $@
+
+KIT := $(BUILD)/gpu-kit
+
+$(KIT)/faults: tests/gpu/faults.cu
+	@mkdir -p $(@D)
+	$(NVCC) $(NVCC_FLAGS) -O2 -arch=all-major -Wno-deprecated-gpu-targets $< -o $@
+
+# All that a GPU machine needs besides glibc, Python and the driver.
+gpu-kit: $(KIT)/faults $(BUILD)/faultline ## Gather build/gpu-kit, which runs test-gpu with no network or compiler
+	mkdir -p $(KIT)/lib $(KIT)/cuda/bin $(KIT)/cuda/lib
+	cp $(BUILD)/faultline tests/gpu/*.py $(KIT)
+	cp $(addprefix $(FAULTLINE_CACHE)/cuda-13.2/bin/,cuda-gdb cuobjdump nvdisasm) $(KIT)/cuda/bin
+	tests/gpu/copy_libraries.sh $(BUILD)/faultline $(KIT)/lib
+	tests/gpu/copy_libraries.sh $(FAULTLINE_CACHE)/cuda-13.2/bin/cuda-gdb $(KIT)/cuda/lib

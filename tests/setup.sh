@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|lint|real|bench...
+# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|lint|real|nvcc|bench...
 set -euo pipefail
 
 cache=${FAULTLINE_CACHE:-/var/cache/faultline-tests}
@@ -26,7 +26,7 @@ debian() {
 conda_environment() {
     local name=$1 micromamba
     shift
-    [ ! -e "$cache/$name/.complete" ] || return 0
+    [ "$(cat "$cache/$name/.complete" 2>/dev/null)" != "$*" ] || return 0
     if ! micromamba=$(command -v micromamba); then
         echo "This target takes $* from conda-forge: install micromamba first." >&2
         exit 1
@@ -34,7 +34,7 @@ conda_environment() {
     echo "Installing $*" >&2
     as_root mkdir -p "$cache"
     as_root "$micromamba" create -q -y -p "$cache/$name" -c conda-forge "$@" >/dev/null
-    as_root touch "$cache/$name/.complete"
+    echo "$*" | as_root tee "$cache/$name/.complete" >/dev/null
 }
 
 cuda() {
@@ -59,12 +59,15 @@ for group; do
         cuda 13.2
         conda_environment cuda-12.1 cuda-gdb=12.1
         conda_environment cuda-12.4 cuda-gdb=12.4
-        conda_environment nvcc cuda-nvcc-impl=12.9 cuda-cudart-static=12.9 cuda-cudart-dev=12.9
         for version in 3.9 3.10 3.11 3.12 3.13 3.14; do
             conda_environment "python-$version" "python=$version"
         done
         conda_environment py-spy py-spy
         conda_environment torch python=3.12 'pytorch=*=cpu_generic*' numpy
+        ;;
+    nvcc)
+        debian g++
+        conda_environment nvcc cuda-nvcc-impl=12.9 cuda-cudart-static=12.9 cuda-cudart-dev=12.9
         ;;
     bench) debian bpftrace ;;
     *)

@@ -53,7 +53,8 @@ def test_demo_explains_its_fault(node):
 
 
 @pytest.mark.parametrize(
-    "command", [[], ["run"], ["incidents"], ["why"], ["doctor"], ["stuck"], ["decode"], ["bundle"]]
+    "command",
+    [[], ["run"], ["incidents"], ["why"], ["doctor"], ["stuck"], ["decode"], ["bundle"], ["attach"], ["arm"]],
 )
 def test_help_has_examples(command):
     result = faultline(*command, "--help")
@@ -78,7 +79,14 @@ def test_version_is_printed():
         (["incidents", "--frob"], "--frob"),
         (["stuck", "--state-dir", "/nonexistent"], "no agent is running"),
         (["decode", "/nonexistent"], "cannot read /nonexistent"),
-        (["decode", "/bin/sh"], "is not text"),
+        (["decode", "/bin/sh"], "not a GPU core"),
+        (["decode", "/etc/ld.so.cache"], "/etc/ld.so.cache is not"),
+        (["attach"], "a PID is needed"),
+        (["attach", "0"], "not a pid"),
+        (["attach", "-5"], "a pid is above 0"),
+        (["attach", "-t", "-1", "7"], "--timeout"),
+        (["arm"], "--print or a command"),
+        (["arm", "--print", "helm"], "helm"),
         (["decode", "/"], "Is a directory"),
     ],
 )

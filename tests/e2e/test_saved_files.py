@@ -69,7 +69,9 @@ def test_decode_reads_standard_input_and_prints_verdicts():
         f"CAUSE    GPU {OTHER_GPU}: a kernel accessed an illegal address (Xid 31), a read at 0x6f6f320c2000."
         in screen
     )
-    assert faultline("decode", "-", input="hello\n").stdout == "No Xid, SXid or PCIe AER lines.\n"
+    assert (
+        faultline("decode", "-", input="[    0.000000] hello\n").stdout == "No Xid, SXid or PCIe AER lines.\n"
+    )
 
 
 def test_bundle_is_read_with_no_store_and_holds_no_secret(node):

@@ -7,7 +7,7 @@ import subprocess
 
 from rig.cgroup import Cgroup, inside
 from rig.container import Container
-from rig.paths import BUILD, FAULTLINE, JOB, LIBCUDA
+from rig.paths import BUILD, FAULTLINE, JOB, LIBCUDA, REPOSITORY
 from rig.process import PATIENCE, Process, has_breakpoint, wait_for
 
 FAULT = ["launch=fault:700", "sync"]
@@ -89,6 +89,14 @@ class Node:
 
     def container(self):
         return self.keep(Container(self.directory, self.cgroup))
+
+    def cuda_gdb(self, release="13.3"):
+        """The stand-in, which takes its version from its name."""
+        return shutil.copy(REPOSITORY / "tests/sim/cuda_gdb.py", self.directory / f"cuda-gdb-{release}")
+
+    def attach(self, *words, program=(FAULTLINE, "attach")):
+        places = ["--check-dir", self.directory / "logs", "--ilog-file", self.directory / "ilog/results"]
+        return self.keep(Process([*program, *places, "--state-dir", self.state, *words]))
 
     def rogue_debugger(self, deed):
         return shutil.copy(BUILD / "sim/rogue-debugger", self.directory / deed)

@@ -7,6 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "exception.h"
+
 #define FIRST_ADDRESS 0x7f0000000000ULL
 #define SLOT_BYTES (1ULL << 32)
 #define SLOTS 255
@@ -33,6 +35,7 @@ static int64_t milliseconds(void)
 
 int device_init(void)
 {
+    exception_open_pipe();
     usleep(1000 * setting("SIM_INIT_MS", 300));
     return (int)setting("SIM_INIT_RESULT", 0);
 }
@@ -79,9 +82,10 @@ void device_launch(const char *kernel)
     const char *colon = strchr(kernel, ':');
     long number = colon ? strtol(colon + 1, NULL, 10) : 0;
 
-    if (strncmp(kernel, "fault:", 6) == 0)
+    if (strncmp(kernel, "fault:", 6) == 0) {
+        exception_raise();
         sticky = (int)number;
-    else if (strncmp(kernel, "busy:", 5) == 0)
+    } else if (strncmp(kernel, "busy:", 5) == 0)
         busy_until = milliseconds() + number;
     else if (strncmp(kernel, "until:", 6) == 0)
         gate = colon + 1;

@@ -49,6 +49,8 @@ int main(int argc, char **argv)
     char *command = line;
     long token = 0;
 
+    if (argc > 1 && strcmp(argv[1], "--version") == 0)
+        return 0;
     setbuf(stdout, NULL);
     while (fgets(line, sizeof(line), stdin)) {
         token = strtol(line, &command, 10);

@@ -9,8 +9,10 @@
 #include "agent/chores.h"
 #include "agent/command.h"
 #include "agent/control.h"
+#include "agent/cores.h"
 #include "agent/feed.h"
 #include "agent/kmsg.h"
+#include "agent/questions.h"
 #include "agent/roster.h"
 #include "agent/vigil.h"
 #include "base/cleanup.h"
@@ -20,6 +22,7 @@
 #include "probe/selftest.h"
 
 #define HOUSEKEEPING SECOND
+#define ARMED_POLL (SECOND / 2)
 #define START_POLL (2 * MILLISECOND)
 #define START_PATIENCE (10 * SECOND)
 #define STOP_PATIENCE (15 * SECOND)
@@ -29,6 +32,7 @@ enum {
     ON_FIND,
     ON_WINDOW,
     ON_VIGIL,
+    ON_ARMED,
     ON_HOUSEKEEPING,
     ON_START_POLL,
     SOURCES
@@ -87,6 +91,17 @@ static void on_vigil(evutil_socket_t fd, short what, void *context)
     vigil_tick(((struct agent *)context)->vigil);
 }
 
+static void check_if_armed(void *context, struct watch *watch)
+{
+    if (watch_status(watch).needs_checks)
+        watch_tell(watch, news_new(NEWS_ARMED_CHECK, 0, 0));
+}
+
+static void on_armed(evutil_socket_t fd, short what, void *context)
+{
+    roster_visit(((struct agent *)context)->roster, check_if_armed, NULL);
+}
+
 static void on_log_entry(void *context, const struct log_entry *entry)
 {
     struct agent *agent = context;
@@ -102,27 +117,6 @@ static void on_log_entry(void *context, const struct log_entry *entry)
 static void on_log_overrun(void *context)
 {
     kernel_count_loss(((struct agent *)context)->services.kernel, LOSS_KERNEL_LOG, 1);
-}
-
-static void ask_watch(void *survey, struct watch *watch)
-{
-    struct news *news = news_new(NEWS_SURVEY, 0, 0);
-
-    if (news)
-        news->survey = survey_share(survey);
-    watch_tell(watch, news);
-}
-
-static void on_question(void *context, const char *question, int socket)
-{
-    if (strcmp(question, "stuck") != 0) {
-        close(socket);
-        return;
-    }
-    struct survey *survey = survey_new(socket);
-    if (survey)
-        roster_visit(((struct agent *)context)->roster, ask_watch, survey);
-    survey_release(survey);
 }
 
 static void on_housekeeping(evutil_socket_t fd, short what, void *context)
@@ -268,7 +262,8 @@ static int start_listening(struct agent *agent, struct error *error)
     }
     if (result)
         log_line("no Xid will be seen: %s", error->text);
-    if (control_new(agent->loop, settings->state_dir, on_question, agent, &agent->control, error))
+    if (control_new(agent->loop, settings->state_dir, questions_answer, agent->roster, &agent->control,
+                    error))
         log_line("`faultline stuck` will not work: %s", error->text);
     return 0;
 }
@@ -287,6 +282,7 @@ static int start_loop(struct agent *agent, struct error *error)
         add_source(agent, ON_FIND, chores_fd(agent->chores), 0, on_find) ||
         add_source(agent, ON_WINDOW, -1, agent->settings->window, on_window) ||
         add_source(agent, ON_VIGIL, -1, vigil_period(agent->settings->hang_after), on_vigil) ||
+        add_source(agent, ON_ARMED, -1, ARMED_POLL, on_armed) ||
         add_source(agent, ON_HOUSEKEEPING, -1, HOUSEKEEPING, on_housekeeping) ||
         add_source(agent, ON_START_POLL, -1, START_POLL, on_start_poll))
         return error_errno(error, "cannot start the event loop");
@@ -325,6 +321,9 @@ static int start(struct agent *agent, struct error *error)
         return result;
     raise_file_limit();
     logbook_init(&services->logbook);
+    pthread_mutex_init(&services->cores_lock, NULL);
+    services->state_dir = settings->state_dir;
+    services->quota = settings->quota;
     services->hang_after = settings->hang_after;
     services->keeps_stderr = settings->keeps_stderr;
     if ((result = kernel_new(&options, &services->kernel, error)) ||
@@ -332,6 +331,7 @@ static int start(struct agent *agent, struct error *error)
         (result = escalator_new(services->kernel, &settings->escalation, &services->escalator, error)) ||
         (result = start_probing(agent, error)))
         return result;
+    cores_account(services);
     if (agent->command.pid && (result = kernel_add_command(services->kernel, agent->command.pid)))
         return error_set(error, -result, "cannot watch the command: %s", strerror(-result));
     return start_loop(agent, error);

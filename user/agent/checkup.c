@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "agent/control.h"
 #include "agent/kmsg.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -17,6 +18,7 @@
 #include "probe/preflight.h"
 #include "probe/selftest.h"
 #include "probe/sites.h"
+#include "vendor/arming.h"
 
 static __attribute__((format(printf, 4, 5))) void add(struct checkup *checkup, const char *name,
                                                       enum grade grade, const char *format, ...)
@@ -74,6 +76,26 @@ static void check_kernel_log(const struct settings *settings, struct checkup *ch
             path, strerror(errno));
     else
         add(checkup, "kernel log", GRADE_OK, "%s is readable", path);
+}
+
+static bool is_on(const char *variable)
+{
+    const char *value = getenv(variable);
+
+    return value && strtol(value, NULL, 10);
+}
+
+static void check_arming(const struct settings *settings, struct checkup *checkup)
+{
+    AUTO_JSON cJSON *pids = NULL;
+    struct error ignored;
+    const cJSON *pid;
+
+    if (is_on(ARMING_WAITS) && is_on(ARMING_DUMPS))
+        add(checkup, "arming", GRADE_WARN, "this environment " ARMING_CONFLICT);
+    control_ask(settings->state_dir, "conflicts", &pids, &ignored);
+    cJSON_ArrayForEach (pid, pids)
+        add(checkup, "arming", GRADE_WARN, "pid %.0f " ARMING_CONFLICT, pid->valuedouble);
 }
 
 static void check_library(struct checkup *checkup, const char *path, enum grade if_bad)
@@ -221,6 +243,7 @@ void checkup_run(const struct settings *settings, struct checkup *checkup)
             settings->cgroup ? settings->cgroup : "every process in this PID namespace and below");
     check_store(settings, checkup);
     check_kernel_log(settings, checkup);
+    check_arming(settings, checkup);
     check_libraries(settings, checkup);
     if (kernel) {
         check_probes(settings, kernel, checkup);

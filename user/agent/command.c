@@ -8,18 +8,22 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 
+int command_exec(char **words)
+{
+    execvp(words[0], words);
+
+    int cause = errno;
+    log_line("cannot run %s: %s", words[0], strerror(cause));
+    return cause == ENOENT ? 127 : 126;
+}
+
 static __attribute__((noreturn)) void wait_and_run(int gate, char **words)
 {
     char go;
 
     if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
         _exit(1);
-    execvp(words[0], words);
-
-    int cause = errno;
-
-    log_line("cannot run %s: %s", words[0], strerror(cause));
-    _exit(cause == ENOENT ? 127 : 126);
+    _exit(command_exec(words));
 }
 
 int command_fork(struct command *command, char **words, struct error *error)

@@ -17,3 +17,6 @@ void command_let_run(struct command *command);
 int command_poll(struct command *command);
 /* Ends a command that was never let run. */
 void command_abandon(struct command *command);
+
+/* Returns only if it cannot be run, with the status that a shell gives for that. */
+int command_exec(char **words);

@@ -171,3 +171,10 @@ int control_ask(const char *directory, const char *question, cJSON **answers, st
                          directory);
     return inquest.has_failed ? error_set(error, EIO, "the agent on %s did not answer", directory) : 0;
 }
+
+int control_count_agents(const char *directory)
+{
+    int count = visit_agents(directory, NULL, NULL);
+
+    return count == -ENOENT ? 0 : count;
+}

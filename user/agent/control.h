@@ -18,3 +18,5 @@ void control_free(struct control *control);
 
 /* Asks every agent that uses the directory, and joins their answers. */
 int control_ask(const char *directory, const char *question, cJSON **answers, struct error *error);
+/* Negative if that cannot be known. */
+int control_count_agents(const char *directory);

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "incident/fingerprint.h"
 #include "incident/joining.h"
-#include "report/document.h"
+#include "report/filing.h"
 
 #define MAX_OPEN 128
 /* Long enough for a watchdog to run out, and for the next job to meet the same device. */
@@ -52,79 +52,28 @@ void docket_free(struct docket *docket)
     free(docket);
 }
 
-static size_t list_parties(const struct incident *incident, struct store_party parties[MAX_CASUALTIES + 1])
-{
-    const struct log_entry *cause = incident_log_cause(incident);
-    size_t count = 0;
-
-    for (; count < incident->count; count++) {
-        const struct casualty *casualty = incident->casualties[count];
-        bool counts = casualty->kind == FINDING_DEVICE_FAULT;
-        /* A peer's device is not the one that failed. */
-        parties[count] = (struct store_party){
-            .pid = casualty->who.pid,
-            .pod = casualty->identity.pod,
-            .job = casualty->identity.job,
-            .container = casualty->identity.container,
-            .device = !count || !incident_is_hardware(incident) ? casualty->device : NULL,
-            .fingerprint = counts ? fingerprint_of_casualty(casualty) : 0,
-        };
-    }
-    if (cause && incident->log.count)
-        parties[count++] = (struct store_party){.device = cause->device};
-    return count;
-}
-
-static void announce(struct dossier *dossier, const struct store_row *row, const struct verdict *verdict)
-{
-    uint64_t news = row->fingerprint + (incident_recovered_at(dossier->incident) != 0);
-
-    if (row->is_provisional || news == dossier->announced)
-        return;
-    log_line("incident %s%s: %s", row->id,
-             news != row->fingerprint ? " has recovered"
-             : dossier->announced     ? " revised"
-                                      : "",
-             verdict->summary);
-    dossier->announced = news;
-}
-
 static void save(struct docket *docket, struct dossier *dossier)
 {
     const struct incident *incident = dossier->incident;
     enum standing standing = incident_standing(incident);
-    struct store_party parties[MAX_CASUALTIES + 1];
-    struct error error = {"out of memory"};
-    struct precedents precedents;
     struct verdict verdict;
 
     dossier->touched = clock_now();
     dossier->standing = standing > dossier->standing ? standing : dossier->standing;
     if (standing == STANDING_LATENT && dossier->standing != STANDING_REPORTED)
         return;
+    free(filing_store(docket->store, incident, dossier->standing == STANDING_PROVISIONAL, &verdict));
 
-    struct store_row row = {
-        .id = incident->id,
-        .wall_time = incident->wall_offset + incident_time(incident),
-        .fingerprint = fingerprint_of_incident(incident),
-        .is_hardware = incident_is_hardware(incident),
-        .is_provisional = dossier->standing == STANDING_PROVISIONAL,
-        .parties = parties,
-        .party_count = list_parties(incident, parties),
-    };
-    store_recall(docket->store, &row, &precedents);
-    verdict_reach(incident, &precedents, &verdict);
-    AUTO_FREE char *document = document_write(incident, &verdict, &precedents);
-    row.document = document;
-
-    int evicted = document ? store_put(docket->store, &row, &error) : -ENOMEM;
-    announce(dossier, &row, &verdict);
-    if (evicted > 0)
-        log_line("--quota pushed out %d older incident%s", evicted, evicted == 1 ? "" : "s");
-    if (evicted < 0) {
-        log_line("cannot store incident %s (%s); it follows here", incident->id, error.text);
-        fprintf(stderr, "%s\n", document ? document : "");
-    }
+    bool has_recovered = incident_recovered_at(incident);
+    uint64_t news = fingerprint_of_incident(incident) + has_recovered;
+    if (dossier->standing == STANDING_PROVISIONAL || news == dossier->announced)
+        return;
+    log_line("incident %s%s: %s", incident->id,
+             has_recovered        ? " has recovered"
+             : dossier->announced ? " revised"
+                                  : "",
+             verdict.summary);
+    dossier->announced = news;
 }
 
 /* A living process will file again, if only to say how it ended. */

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "agent/cores.h"
 #include "agent/docket.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -24,7 +25,7 @@ void inquiry_clear(struct inquiry *inquiry)
     inquiry->failure = inquiry->stall = NULL;
 }
 
-static void file(struct inquiry *inquiry, struct casualty *casualty)
+void inquiry_file(struct inquiry *inquiry, struct casualty *casualty)
 {
     struct subject *subject = inquiry->subject;
     char tail[STDERR_TAIL + 1];
@@ -107,6 +108,14 @@ static void escalate(struct inquiry *inquiry, struct casualty *casualty, const s
     struct escalator *escalator = subject->services->escalator;
     const struct occurrence *fault = &casualty->cause;
     struct hold hold;
+
+    /* A debugger that was there first has seen more than any could now. */
+    if (casualty->debugger.device_state) {
+        escalator_disarm(escalator, &subject->target, &inquiry->custody);
+        subject_take_stacks(subject, anomaly, NULL, clock_now() + UNWIND_TIME, casualty);
+        return inquiry_file(inquiry, casualty);
+    }
+    debugger_report_clear(&casualty->debugger);
     bool is_held = escalator_take_over(escalator, &subject->target, &inquiry->custody, fault, &hold,
                                        &casualty->debugger);
     uint64_t now = clock_now();
@@ -117,7 +126,7 @@ static void escalate(struct inquiry *inquiry, struct casualty *casualty, const s
     subject_take_stacks(subject, anomaly, is_held ? &hold.threads : NULL,
                         is_held ? now / 2 + hold.deadline / 2 : now + UNWIND_TIME, casualty);
     claim_log(subject, casualty);
-    file(inquiry, casualty);
+    inquiry_file(inquiry, casualty);
     if (!is_held)
         return;
 
@@ -128,7 +137,7 @@ static void escalate(struct inquiry *inquiry, struct casualty *casualty, const s
     if (*casualty->debugger.path)
         inquiry->traced_until = now < hold.deadline ? now : hold.deadline;
 
-    file(inquiry, casualty);
+    inquiry_file(inquiry, casualty);
 }
 
 static void note_last_free(struct subject *subject, uint64_t time)
@@ -180,11 +189,13 @@ static void open_casualty(struct inquiry *inquiry, struct casualty *casualty, co
         casualty->who = cause->event.who;
         casualty->file = cause->file ? *cause->file : casualty->file;
     }
-    if (finding->kind == FINDING_DEVICE_FAULT)
+    if (finding->kind == FINDING_DEVICE_FAULT) {
         note_last_free(subject, finding->time);
+        escalator_note_fault(subject->services->escalator, &subject->target, false);
+    }
     if (cause && cause->event.kind == EVENT_FAULT)
         return escalate(inquiry, casualty, cause);
-    if (cause && cause->event.kind == EVENT_ERROR_NAMED) {
+    if (cause && cause->event.kind == EVENT_ERROR_NAMED && !casualty->debugger.status) {
         casualty->debugger.status = DEBUGGER_SKIPPED;
         error_format(&casualty->debugger.reason, "the error was not certain until the process had failed");
     }
@@ -192,7 +203,7 @@ static void open_casualty(struct inquiry *inquiry, struct casualty *casualty, co
         subject_take_stacks(subject, cause, NULL, clock_now() + UNWIND_TIME, casualty);
     if (finding->kind != FINDING_CHURN)
         claim_log(subject, casualty);
-    file(inquiry, casualty);
+    inquiry_file(inquiry, casualty);
 }
 
 void inquiry_open(struct inquiry *inquiry, const struct finding *found)
@@ -220,6 +231,20 @@ void inquiry_open(struct inquiry *inquiry, const struct finding *found)
         open_casualty(inquiry, inquiry->failure, &finding);
 }
 
+struct casualty *inquiry_open_fault(struct inquiry *inquiry, uint64_t time)
+{
+    struct subject *subject = inquiry->subject;
+
+    if (!inquiry->failure) {
+        subject_refresh(subject);
+        subject->history.has_failed = true;
+        inquiry->failure = subject_as_casualty(subject, FINDING_DEVICE_FAULT, time);
+    } else if (inquiry->failure->kind > FINDING_HARDWARE) {
+        inquiry->failure->kind = FINDING_DEVICE_FAULT;
+    }
+    return inquiry->failure;
+}
+
 void inquiry_read_log(struct inquiry *inquiry)
 {
     struct subject *subject = inquiry->subject;
@@ -229,13 +254,10 @@ void inquiry_read_log(struct inquiry *inquiry)
 
     logbook_claim(&subject->services->logbook, &claimant, &excerpt);
     const struct log_entry *entry = excerpt_weightiest(&excerpt);
-    if (!inquiry->failure && entry && entry->xid->role >= XID_PROCESS) {
-        subject_refresh(subject);
-        subject->history.has_failed = true;
-        inquiry->failure = subject_as_casualty(subject, FINDING_DEVICE_FAULT, entry->time);
-    }
+    if (!inquiry->failure && entry && entry->xid->role >= XID_PROCESS)
+        inquiry_open_fault(inquiry, entry->time);
     if (inquiry->failure && claim_log(subject, inquiry->failure))
-        file(inquiry, inquiry->failure);
+        inquiry_file(inquiry, inquiry->failure);
 }
 
 void inquiry_note(struct inquiry *inquiry, const struct occurrence *event)
@@ -255,7 +277,7 @@ static void end_stall(struct inquiry *inquiry, bool has_recovered)
         standstill->recovered_at = clock_now();
         history_note(&inquiry->subject->history, standstill->recovered_at, "recovered");
     }
-    file(inquiry, inquiry->stall);
+    inquiry_file(inquiry, inquiry->stall);
     casualty_free(inquiry->stall);
     inquiry->stall = NULL;
 }
@@ -272,10 +294,10 @@ void inquiry_follow(struct inquiry *inquiry, const struct occurrence *event)
         /* SIGCONT does not end a debugger's stop. */
         failure->paused = (event->time_ns > inquiry->traced_until ? event->time_ns : inquiry->traced_until) -
                           failure->cause.time_ns;
-        file(inquiry, failure);
+        inquiry_file(inquiry, failure);
     } else if (event->kind == EVENT_EXIT && !failure->has_ended) {
         claim_log(inquiry->subject, failure);
-        file(inquiry, failure);
+        inquiry_file(inquiry, failure);
     } else if (event->kind == EVENT_FAULT && event->time_ns != failure->cause.time_ns &&
                event->hold == HOLD_TAKEN) {
         /* It is dying anyway. */
@@ -304,6 +326,8 @@ void inquiry_stall(struct inquiry *inquiry, const struct standstill *standstill)
             end_stall(inquiry, target_is_alive(&subject->target) && !subject->history.has_failed);
         return;
     }
+    if (inquiry->failure && !inquiry->stall)
+        return;
     if (inquiry->stall && inquiry->stall->standstill.wave != standstill->wave)
         end_stall(inquiry, false);
 
@@ -317,10 +341,16 @@ void inquiry_stall(struct inquiry *inquiry, const struct standstill *standstill)
     claim_log(subject, casualty);
     if (is_new)
         note_wait(subject, casualty);
-    file(inquiry, casualty);
+    inquiry_file(inquiry, casualty);
+    /* A dump shows the hung kernel, and a debugger's attach would disable it. */
     if (standstill->stall.state == STALL_CONFIRMED &&
-        escalator_debug_hang(subject->services->escalator, &subject->target, &inquiry->custody, &threads,
-                             &casualty->stacks, &casualty->debugger, &casualty->paused))
-        file(inquiry, casualty);
+        escalator_may_disturb_hangs(subject->services->escalator) && cores_trigger(&subject->target)) {
+        inquiry->awaits_core = true;
+        history_note(&subject->history, clock_now(), "faultline asked it for a GPU core");
+    } else if (standstill->stall.state == STALL_CONFIRMED &&
+               escalator_debug_hang(subject->services->escalator, &subject->target, &inquiry->custody,
+                                    &threads, &casualty->stacks, &casualty->debugger, &casualty->paused)) {
+        inquiry_file(inquiry, casualty);
+    }
     threads_free(&threads);
 }

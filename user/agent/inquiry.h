@@ -11,6 +11,10 @@ struct inquiry {
     struct casualty *failure;
     struct casualty *stall;
     uint64_t traced_until; /* by our debugger */
+    struct ambush *ambush;
+    bool has_answered_wait;
+    bool awaits_core; /* its pipe has been written to */
+    bool has_core;
     bool has_ended;
     int wait_status;
 };
@@ -18,6 +22,9 @@ struct inquiry {
 void inquiry_init(struct inquiry *inquiry, struct subject *subject, uint64_t ticket);
 void inquiry_clear(struct inquiry *inquiry);
 
+/* The process's failure, begun as a device fault if it has none. NULL if memory ran out. */
+struct casualty *inquiry_open_fault(struct inquiry *inquiry, uint64_t time);
+void inquiry_file(struct inquiry *inquiry, struct casualty *casualty);
 void inquiry_open(struct inquiry *inquiry, const struct finding *finding);
 /* Every event goes to the first before any finding that it leads to is opened, and to the second after. */
 void inquiry_note(struct inquiry *inquiry, const struct occurrence *event);

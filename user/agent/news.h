@@ -17,8 +17,9 @@ enum news_kind {
     NEWS_WINDOW, /* a window has ended */
     NEWS_REARM,  /* there is a new guard */
     NEWS_EXAM,   /* see whether it is getting on */
-    NEWS_LOG,    /* the kernel log has new lines */
-    NEWS_STALL,  /* this and the rest are never dropped */
+    NEWS_ARMED_CHECK,
+    NEWS_LOG,   /* the kernel log has new lines */
+    NEWS_STALL, /* this and the rest are never dropped */
     NEWS_SURVEY,
     NEWS_END,
 };

@@ -13,6 +13,9 @@ struct services {
     struct store *store;
     struct docket *docket;
     struct logbook logbook;
+    const char *state_dir;
+    uint64_t quota;
+    pthread_mutex_t cores_lock;
     uint64_t serials;
     uint64_t hang_after;
     bool keeps_stderr;

@@ -10,6 +10,7 @@
 #include "incident/store.h"
 
 #define DEFAULT_CONFIG "/etc/faultline.conf"
+#define DEFAULT_DEVICE_PAUSE (2 * MINUTE)
 #define SHORTEST_SPAN (100 * MILLISECOND)
 
 static int set_text(char **slot, const char *value, struct error *error)
@@ -64,21 +65,23 @@ static int set_escalate(struct settings *settings, const char *value, struct err
         OFF,
         FATAL,
         HANG,
+        REPEAT,
         DEVICE
     };
     AUTO_FREE char *list = strdup(value);
     unsigned chosen = 0;
 
     for (char *rest = list, *word; (word = strsep(&rest, ", "));) {
-        int step = *word ? choose_word(word, "off|fatal|hang|device", error) : 0;
+        int step = *word ? choose_word(word, "off|fatal|hang|repeat|device", error) : 0;
 
         if (step < 0)
             return step;
         chosen |= *word ? 1U << step : 0;
     }
     if (!chosen || (chosen & 1U << OFF && chosen != 1U << OFF))
-        return error_set(error, EINVAL, "give off alone, or any of fatal,hang,device");
+        return error_set(error, EINVAL, "give off alone, or any of fatal,hang,repeat,device");
     settings->escalation.enabled = chosen != 1U << OFF;
+    settings->escalation.on_repeat = chosen & 1U << REPEAT;
     settings->escalation.on_hang = chosen & 1U << HANG;
     settings->escalation.debugger.device_attach = chosen & 1U << DEVICE;
     return 0;
@@ -119,7 +122,15 @@ static int set_hang_after(struct settings *settings, const char *value, struct e
 
 static int set_max_pause(struct settings *settings, const char *value, struct error *error)
 {
-    return set_span(&settings->escalation.max_pause, value, error);
+    int result = set_span(&settings->escalation.max_pause, value, error);
+
+    settings->escalation.device_pause = settings->escalation.max_pause;
+    return result;
+}
+
+static int set_repeat_for(struct settings *settings, const char *value, struct error *error)
+{
+    return set_span(&settings->escalation.repeat_span, value, error);
 }
 
 static int set_window(struct settings *settings, const char *value, struct error *error)
@@ -158,10 +169,12 @@ static const struct option {
     const char *help;
 } options[] = {
     {"cgroup", "PATH", NULL, set_cgroup, "watch this cgroup and those below it, not the node"},
-    {"escalate", "STEPS", "fatal", set_escalate, "off, or any of fatal,hang,device; the last can kill a job"},
+    {"escalate", "STEPS", "fatal", set_escalate, "off, or any of fatal,hang,repeat,device"},
     {"debugger", "PATH", NULL, set_debugger, "use this one, not the first cuda-gdb or gdb found"},
     {"image-debugger", NULL, NULL, set_image_debugger, "allow the debugger in the job's image"},
     {"max-pause", "DURATION", "10s", set_max_pause, "the longest that a faulted process is held"},
+    {"repeat-for", "DURATION", "1h", set_repeat_for,
+     "how long after a fault --escalate repeat follows a workload"},
     {"hang-after", "DURATION", "120s", set_hang_after,
      "a job that waits this long without progress has hung"},
     {"window", "DURATION", "60s", set_window, "the span over which churn is judged"},
@@ -256,6 +269,8 @@ int settings_read(struct settings *settings, char **argv, struct error *error)
     for (size_t i = 0; i < COUNT(options) && !result; i++)
         if (options[i].fallback)
             result = options[i].set(settings, options[i].fallback, error);
+    /* cuda-gdb needs longer with a device; but a --max-pause that is given holds for it too. */
+    settings->escalation.device_pause = DEFAULT_DEVICE_PAUSE;
     if (!result && config)
         result = config_read(config, set_from_file, settings, error);
     if (settings->command) { /* a file's scope gives way to the command line's */

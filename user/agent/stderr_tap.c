@@ -41,6 +41,8 @@ static void probe_write(struct stderr_tap *tap, struct services *services, const
     if (file < 0 || kernel_open_tail(services->kernel, ledger))
         return;
     tap->ledger = ledger;
+    if (tap->must_listen)
+        kernel_open_tail(services->kernel, ledger ^ STDOUT_TAIL);
     if (!landmarks_find(file, &landmarks, &ignored) && landmarks.write_probe && target_is_alive(target))
         uprobes_on_write(services->kernel, file, landmarks.write_probe, (pid_t)target->who.pid, &tap->probe);
 }
@@ -48,24 +50,22 @@ static void probe_write(struct stderr_tap *tap, struct services *services, const
 void stderr_tap_open(struct stderr_tap *tap, struct services *services, const struct target *target,
                      uint64_t ledger)
 {
-    if (!services->keeps_stderr || !target_is_alive(target))
+    tap->must_listen = target->identity.arming.waits;
+    if (!(services->keeps_stderr || tap->must_listen) || !target_is_alive(target))
         return;
     if (!tap->secrets.data)
         identity_read_secrets(target->proc, &tap->secrets);
 
     int file = open_log_file(target);
-    if (file >= 0) {
-        close_fd(&tap->file);
-        tap->file = file;
-    } else if (!tap->ledger && ledger && services->has_uprobes) {
-        close_fd(&tap->file);
+    close_fd(&tap->file);
+    tap->file = file;
+    if ((file < 0 || tap->must_listen) && !tap->ledger && ledger && services->has_uprobes)
         probe_write(tap, services, target, ledger);
-    }
 }
 
 void stderr_tap_shed(struct stderr_tap *tap, struct history *history)
 {
-    if (!tap->probe)
+    if (!tap->probe || tap->must_listen)
         return;
     history_add_gap(history, clock_now(), 0, "write()",
                     "it writes too often for its stderr to be copied cheaply");
@@ -101,9 +101,10 @@ static size_t read_ring(struct kernel *kernel, uint64_t ledger, char tail[STDERR
 void stderr_tap_read(const struct stderr_tap *tap, struct services *services, char tail[STDERR_TAIL + 1])
 {
     bool is_cut = false;
-    size_t size = tap->file >= 0 ? read_file_end(tap->file, tail, &is_cut)
-                  : tap->ledger  ? read_ring(services->kernel, tap->ledger, tail, &is_cut)
-                                 : 0;
+    size_t size = !services->keeps_stderr ? 0
+                  : tap->file >= 0        ? read_file_end(tap->file, tail, &is_cut)
+                  : tap->ledger           ? read_ring(services->kernel, tap->ledger, tail, &is_cut)
+                                          : 0;
 
     for (size_t i = 0; i < size; i++)
         tail[i] = (char)(tail[i] ? tail[i] : ' ');
@@ -120,11 +121,26 @@ void stderr_tap_read(const struct stderr_tap *tap, struct services *services, ch
     }
 }
 
+bool stderr_tap_has_seen(const struct stderr_tap *tap, struct services *services, const char *words)
+{
+    char tail[STDERR_TAIL];
+    bool is_cut;
+
+    for (int source = 0; source < 3; source++) {
+        size_t size = source == 2 ? read_file_end(tap->file, tail, &is_cut)
+                                  : read_ring(services->kernel, tap->ledger ^ (source ? STDOUT_TAIL : 0),
+                                              tail, &is_cut);
+        if (memmem(tail, size, words, strlen(words)))
+            return true;
+    }
+    return false;
+}
+
 void stderr_tap_close(struct stderr_tap *tap, struct services *services)
 {
     uprobes_free(tap->probe);
-    if (tap->ledger)
-        kernel_close_tail(services->kernel, tap->ledger);
+    kernel_close_tail(services->kernel, tap->ledger);
+    kernel_close_tail(services->kernel, tap->ledger ^ STDOUT_TAIL);
     close_fd(&tap->file);
     buffer_free(&tap->secrets);
     *tap = STDERR_TAP_NONE;

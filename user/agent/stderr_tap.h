@@ -7,7 +7,8 @@
 
 struct stderr_tap {
     int file;
-    uint64_t ledger; /* under which BPF keeps the tail; zero if it does not */
+    uint64_t ledger;  /* under which BPF keeps the tail; zero if it does not */
+    bool must_listen; /* the process may say that it waits, on either stream */
     struct uprobes *probe;
     struct buffer secrets;
 };
@@ -21,4 +22,5 @@ void stderr_tap_open(struct stderr_tap *tap, struct services *services, const st
 void stderr_tap_shed(struct stderr_tap *tap, struct history *history);
 /* Whole lines, with the values of the environment's secrets starred out. */
 void stderr_tap_read(const struct stderr_tap *tap, struct services *services, char tail[STDERR_TAIL + 1]);
+bool stderr_tap_has_seen(const struct stderr_tap *tap, struct services *services, const char *words);
 void stderr_tap_close(struct stderr_tap *tap, struct services *services);

@@ -120,6 +120,13 @@ static void put_principal_first(struct stacks *stacks, uint32_t pid)
     }
 }
 
+void subject_take_standing_stacks(const struct subject *subject, const struct threads *threads,
+                                  struct casualty *casualty)
+{
+    subject_take_stacks(subject, NULL, threads, clock_now() + UNWIND_TIME, casualty);
+    put_principal_first(&casualty->stacks, subject->target.who.pid);
+}
+
 void subject_show_standstill(const struct subject *subject, struct casualty *casualty,
                              struct threads *threads)
 {
@@ -129,8 +136,6 @@ void subject_show_standstill(const struct subject *subject, struct casualty *cas
         casualty->has_cause = true;
         casualty->cause = subject->stopper;
     }
-    if (threads_list(subject->services->kernel, &subject->target, threads))
-        return;
-    subject_take_stacks(subject, NULL, threads, clock_now() + UNWIND_TIME, casualty);
-    put_principal_first(&casualty->stacks, subject->target.who.pid);
+    if (!threads_list(subject->services->kernel, &subject->target, threads))
+        subject_take_standing_stacks(subject, threads, casualty);
 }

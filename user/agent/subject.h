@@ -28,6 +28,9 @@ void subject_take_stacks(const struct subject *subject, const struct observation
                          const struct threads *others, uint64_t deadline, struct casualty *casualty);
 /* A new casualty with who the process is; NULL if memory ran out. */
 struct casualty *subject_as_casualty(const struct subject *subject, enum finding_kind kind, uint64_t time);
+/* The same for threads that stand still, with the one that matters most first. */
+void subject_take_standing_stacks(const struct subject *subject, const struct threads *threads,
+                                  struct casualty *casualty);
 /* Adds where each thread stands now, without stopping any. The threads are left for the caller to free. */
 void subject_show_standstill(const struct subject *subject, struct casualty *casualty,
                              struct threads *threads);

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "agent/armed.h"
 #include "agent/exam.h"
 #include "agent/inquiry.h"
 #include "base/clock.h"
@@ -22,6 +23,7 @@ struct watch {
     struct watch *relative;
     enum kinship kinship;
     bool is_open;
+    bool has_new_device_use;
     struct subject subject;
     struct failure_detector failure;
     struct churn_detector churn;
@@ -51,7 +53,10 @@ static void publish_status(struct watch *watch)
 
     pthread_mutex_lock(&watch->status_lock);
     watch->status = (struct watch_status){
+        .pid = subject->target.who.pid,
         .job = subject->job,
+        .needs_checks = subject->ledger && armed_needs_checks(&watch->inquiry),
+        .has_both_modes = subject->target.identity.arming.waits && subject->target.identity.arming.dumps,
         .is_rank = subject_is_rank(subject) && !watch->inquiry.failure && !watch->inquiry.has_ended,
         .has_rank_number = *subject->target.identity.rank,
         .is_in_container = *subject->target.identity.container,
@@ -149,6 +154,9 @@ static void probe(struct watch *watch)
     }
     coverage_extend(&subject->coverage, services, &subject->target, &subject->history);
     prepare_for_failure(watch);
+    if (watch->has_new_device_use)
+        armed_begin(&watch->inquiry);
+    watch->has_new_device_use = false;
 }
 
 static void note_stopper(struct subject *subject, const struct occurrence *event)
@@ -186,10 +194,16 @@ static void observe(struct watch *watch, struct observation *observation)
         stderr_tap_shed(&subject->tap, &subject->history);
     else if (event.kind == EVENT_SUSPENDS || event.kind == EVENT_RESUMES)
         watch->exam.is_checkpointed = event.kind == EVENT_SUSPENDS;
+    if (event.kind == EVENT_DEVICE_USE)
+        watch->has_new_device_use = true;
+    else if (event.kind == EVENT_FAULT || event.kind == EVENT_EXIT || event.kind == EVENT_FATAL_SIGNAL)
+        armed_end_ambush(&watch->inquiry);
     note_stopper(subject, &event);
     inquiry_note(&watch->inquiry, &event);
     if (failure_observe(&watch->failure, observation, &finding) && concerns_the_job(watch, &finding))
         inquiry_open(&watch->inquiry, &finding);
+    if (event.kind == EVENT_EXIT)
+        armed_collect_core(&watch->inquiry);
     inquiry_follow(&watch->inquiry, &event);
 }
 
@@ -219,6 +233,7 @@ static void end(struct watch *watch)
     struct subject *subject = &watch->subject;
     struct services *services = subject->services;
 
+    armed_end_ambush(&watch->inquiry);
     escalator_disarm(services->escalator, &subject->target, &watch->inquiry.custody);
     /* A row that was added just as the process exited or ran another program would stay for ever. */
     if (subject_refresh(subject) && !target_is_alive(&subject->target))
@@ -262,7 +277,11 @@ static void act_on(struct watch *watch, struct news *news)
     case NEWS_SURVEY:
         return examine(watch, news->survey);
     case NEWS_STALL:
+        if (news->standstill.stall.state == STALL_CONFIRMED && activity_is_stuck(subject->pulse.activity))
+            armed_check(&watch->inquiry, true);
         return inquiry_stall(&watch->inquiry, &news->standstill);
+    case NEWS_ARMED_CHECK:
+        return armed_check(&watch->inquiry, false);
     case NEWS_LOG:
         return inquiry_read_log(&watch->inquiry);
     case NEWS_REARM:
@@ -317,7 +336,7 @@ void watch_tell(struct watch *watch, struct news *news)
 {
     bool is_vital = news && (news->kind >= NEWS_STALL ||
                              (news->observation && news->observation->event.kind >= EVENT_EXIT));
-    unsigned bit = news && (news->kind == NEWS_EXAM || news->kind == NEWS_LOG) ? 1U << news->kind : 0;
+    unsigned bit = news && news->kind >= NEWS_EXAM && news->kind <= NEWS_LOG ? 1U << news->kind : 0;
 
     if (__atomic_fetch_or(&watch->is_queued, bit, __ATOMIC_ACQ_REL) & bit) {
         news_free(news);

@@ -20,7 +20,10 @@ struct watch *watch_new(struct services *services, const struct who *who, struct
 void watch_tell(struct watch *watch, struct news *news);
 
 struct watch_status {
+    uint32_t pid;
     uint64_t job;
+    bool needs_checks; /* with NEWS_ARMED_CHECK */
+    bool has_both_modes;
     bool is_rank; /* and has not failed */
     bool has_rank_number;
     bool is_in_container;

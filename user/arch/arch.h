@@ -14,6 +14,7 @@
 extern const unsigned arch_elf_machine;
 extern const unsigned arch_audit_id;
 extern const char arch_dynamic_loader[];
+extern const char arch_gdb_thread_pointer[];
 
 /* How far into a function its probe can go and be cheaper than at the first byte; zero if unsure. */
 size_t arch_probe_offset(const uint8_t *code, size_t size);

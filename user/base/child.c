@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
@@ -31,7 +32,9 @@ static int spawn(const char *path, const struct child_options *options, posix_sp
                  pid_t *pid)
 {
     char *const arguments[] = {"faultline", (char *)options->helper, (char *)options->argument, NULL};
-    char *const environment[] = {NULL};
+    /* The one variable without which this program may not start again. */
+    char *const environment[] = {
+        getenv("LD_LIBRARY_PATH") ? getenv("LD_LIBRARY_PATH") - strlen("LD_LIBRARY_PATH=") : NULL, NULL};
     posix_spawnattr_t attributes;
     sigset_t none;
     sigset_t all;

@@ -140,3 +140,13 @@ int file_make_parents(int directory, const char *path, unsigned mode)
     }
     return 0;
 }
+
+DIR *file_list(int directory, const char *path)
+{
+    AUTO_FD int fd = openat(directory, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *list = fd < 0 ? NULL : fdopendir(fd);
+
+    if (list)
+        take_fd(&fd);
+    return list;
+}

@@ -1,6 +1,7 @@
 /* Reading and opening files that may be hostile: every read has a cap, and no open waits on a FIFO. */
 #pragma once
 
+#include <dirent.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -28,5 +29,7 @@ int file_open_in_root(int root, const char *path);
 /* An O_PATH descriptor for a file of any kind, resolved in the same way. */
 int file_locate_in_root(int root, const char *path);
 
+/* opendir() relative to a directory. */
+DIR *file_list(int directory, const char *path);
 /* Creates the directories above the path's last component. */
 int file_make_parents(int directory, const char *path, unsigned mode);

@@ -28,7 +28,9 @@ void json_add_integer(cJSON *object, const char *name, int64_t value)
     char digits[24];
 
     snprintf(digits, sizeof(digits), "%" PRId64, value);
-    attach(object, name, cJSON_CreateRaw(digits));
+    /* A double holds these exactly, and cJSON prints them without an exponent. */
+    attach(object, name,
+           llabs(value) < 1000000000000000 ? cJSON_CreateNumber((double)value) : cJSON_CreateRaw(digits));
 }
 
 void json_add_address(cJSON *object, const char *name, uint64_t address)
@@ -65,8 +67,6 @@ double json_number(const cJSON *object, const char *name)
 {
     const cJSON *item = json_member(object, name);
 
-    if (cJSON_IsRaw(item))
-        return strtod(item->valuestring, NULL);
     return cJSON_IsNumber(item) ? item->valuedouble : 0;
 }
 

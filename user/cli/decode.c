@@ -1,29 +1,57 @@
-#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
 
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/reader.h"
+#include "format/gpu_core.h"
 #include "format/lines.h"
+#include "format/transcript.h"
+#include "format/unwrap.h"
+#include "incident/catch.h"
 #include "incident/episodes.h"
 #include "report/document.h"
 #include "report/screen.h"
 
+#define MAX_TRANSCRIPT (64 << 20)
+#define CORE_TIME (5 * MINUTE)
+
 struct decoding {
     struct episodes episodes;
+    bool is_kernel_log;
     bool is_short_of_memory;
+    FILE *transcript; /* from the first line that is cuda-gdb's */
+    char *text;
+    size_t size;
 };
+
+static bool is_from_kernel(const char *line)
+{
+    size_t seconds = *line == '[' ? strspn(line + 1, " 0123456789.") : 0;
+
+    return (seconds > 7 && line[1 + seconds] == ']') || strstr(line, " kernel: ") ||
+           strstr(line, "Linux version ");
+}
 
 static void take_line(void *context, const char *line, unsigned number)
 {
     struct decoding *decoding = context;
     struct log_entry entry;
 
+    if (!decoding->transcript && unwrap_find_anchor(line))
+        decoding->transcript = open_memstream(&decoding->text, &decoding->size);
+    if (decoding->transcript && ftell(decoding->transcript) < MAX_TRANSCRIPT)
+        fprintf(decoding->transcript, "%s\n", line);
+    decoding->is_kernel_log = decoding->is_kernel_log || is_from_kernel(line);
     if (!kernel_log_parse(line, false, &entry))
         return;
     entry.time = number;
     decoding->is_short_of_memory |= !episodes_add(&decoding->episodes, &entry);
 }
 
-static cJSON *explain(const struct episode *episode)
+static cJSON *explain_episode(const struct episode *episode)
 {
     cJSON *document = document_of_log(&(struct incident){.log = episode->log});
 
@@ -38,7 +66,7 @@ static void print_episodes(const struct episodes *episodes, bool as_json)
     if (as_json)
         fputs("[", stdout);
     for (size_t i = 0; i < episodes->count; i++) {
-        AUTO_JSON cJSON *document = explain(&episodes->items[i]);
+        AUTO_JSON cJSON *document = explain_episode(&episodes->items[i]);
         fputs(!i ? "" : as_json ? "," : "\n", stdout);
         if (as_json)
             reader_print_json(document);
@@ -49,32 +77,118 @@ static void print_episodes(const struct episodes *episodes, bool as_json)
         puts(as_json ? "]" : "No Xid, SXid or PCIe AER lines.");
 }
 
-static int decode(struct reader *reader, struct error *error)
+static void print_report(const struct reader *reader, const struct debugger_report *report)
+{
+    AUTO_JSON cJSON *document = document_of_device_state(report);
+
+    if (reader->json)
+        reader_print_json(document);
+    else
+        screen_explain_device(stdout, document, reader->threads);
+}
+
+static int explain_absence(const char *path, const struct transcript *transcript, struct error *error)
+{
+    if (*transcript->failure)
+        return error_set(error, ENODATA, "%s has no device state, because cuda-gdb's attach failed: %s", path,
+                         transcript->failure);
+    if (*transcript->signal)
+        return error_set(error, ENODATA, "%s has no device exception: the program got %s on the host", path,
+                         transcript->signal);
+    return error_set(error, ENODATA,
+                     transcript->is_cut_off ? "%s is cut off before any exception or kernel"
+                                            : "%s is cuda-gdb's, but shows no exception and no kernel",
+                     path);
+}
+
+static int decode_text(const struct reader *reader, struct error *error)
 {
     struct decoding decoding = {0};
-
-    if (!reader->key)
-        return error_set(error, EINVAL, "a FILE is needed, or - for standard input; see --help");
+    struct transcript transcript = {0};
     int result = lines_read(reader->key, take_line, &decoding, error);
+
+    if (decoding.transcript && fclose(decoding.transcript) == 0)
+        transcript_parse(decoding.text, true, &transcript);
     if (!result && decoding.is_short_of_memory)
         result = error_set(error, ENOMEM, "out of memory");
-    if (!result)
+    if (!result && transcript.device_state) {
+        struct debugger_report report = {.status = DEBUGGER_CAPTURED,
+                                         .device_state = transcript.device_state};
+        TEXT_COPY(report.reason.text,
+                  transcript.is_cut_off ? "the file is cut off, so some of the state may be missing" : "");
+        print_report(reader, &report);
+    } else if (!result && decoding.transcript && !decoding.episodes.count) {
+        result = explain_absence(reader->key, &transcript, error);
+    } else if (!result && (decoding.is_kernel_log || decoding.episodes.count)) {
         print_episodes(&decoding.episodes, reader->json);
+    } else if (!result) {
+        result = error_set(error, ENODATA,
+                           "%s is not a GPU core, a cuda-gdb transcript or a kernel log with GPU errors",
+                           reader->key);
+    }
+    cJSON_Delete(transcript.device_state);
+    free(decoding.text);
     episodes_free(&decoding.episodes);
     return result;
+}
+
+static int decode_core(const struct reader *reader, int file, struct error *error)
+{
+    struct candidate debugger;
+    struct catch catch;
+    int result = settings_check_debugger(&reader->settings, error);
+
+    if (result)
+        return result;
+    if (!choose_cuda_debugger(reader->settings.debugger, -1, &debugger))
+        return error_set(error, ENOENT,
+                         "%s is a GPU core, which takes cuda-gdb to read: install it, or give --debugger",
+                         reader->key);
+    debugger.needs_recent_cuda = false;
+    stakeout_read_core(file, clock_now() + CORE_TIME, -1, &debugger, &catch);
+    if (catch.report.device_state)
+        print_report(reader, &catch.report);
+    else
+        result = error_set(error, EIO, "%s could not read %s: %s", debugger.path, reader->key,
+                           *catch.report.reason.text ? catch.report.reason.text : "it found no kernel in it");
+    catch_clear(&catch);
+    return result;
+}
+
+static int decode(struct reader *reader, struct error *error)
+{
+    if (!reader->key)
+        return error_set(error, EINVAL, "a FILE is needed, or - for standard input; see --help");
+
+    AUTO_FD int file =
+        file_open_regular(AT_FDCWD, strcmp(reader->key, "-") == 0 ? "/dev/stdin" : reader->key);
+    switch (gpu_core_check(file)) {
+    case CORE_WHOLE:
+        return decode_core(reader, file, error);
+    case CORE_CUT_OFF:
+        return error_set(error, EINVAL, "%s is cut off: its job may have been killed as it wrote it",
+                         reader->key);
+    case CORE_OTHER_ELF:
+        return error_set(error, EINVAL, "%s is an ELF file, but not a GPU core", reader->key);
+    default:
+        return decode_text(reader, error);
+    }
 }
 
 int command_decode(char **argv)
 {
     struct reader reader = {
-        .usage = "Usage: faultline decode FILE [--json]\n\n"
-                 "Explains the Xid, SXid and PCIe AER lines of a saved dmesg, syslog or journal, one fault "
-                 "at a time.\n"
-                 "FILE may be gzipped, or - for standard input.\n\n"
+        .usage = "Usage: faultline decode FILE [--threads] [--json] [--debugger PATH]\n\n"
+                 "Explains a GPU core file (through cuda-gdb), a pasted cuda-gdb transcript, vram_excep's "
+                 "dump.log,\n"
+                 "or the Xid, SXid and PCIe AER lines of a saved kernel log. Text may be gzipped, and FILE "
+                 "may be -\n"
+                 "for standard input. --threads adds the registers, source and all instructions.\n\n"
                  "Examples:\n"
-                 "  faultline decode /var/log/kern.log.2.gz\n"
+                 "  faultline decode core_1764250282_node1_3756036.nvcudmp\n"
+                 "  faultline decode dump.log --json\n"
                  "  journalctl -k -b -1 | faultline decode -",
-        .takes = TAKES_KEY,
+        .takes = TAKES_KEY | TAKES_THREADS | TAKES_DEBUGGER,
         .read = decode,
     };
 

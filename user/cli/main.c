@@ -3,6 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "escalate/guard_process.h"
 #include "escalate/launch.h"
@@ -20,7 +21,9 @@ static const struct {
     {"incidents", command_incidents, "list what was recorded"},
     {"why", command_why, "explain one incident: cause, blame and what to do"},
     {"stuck", command_stuck, "show where each running job's ranks and threads wait"},
-    {"decode", command_decode, "explain the GPU errors in a saved kernel log"},
+    {"attach", command_attach, "attach cuda-gdb to running processes, with no agent"},
+    {"arm", command_arm, "run a job so that its next fault keeps the kernel, line and thread"},
+    {"decode", command_decode, "explain a GPU core, a cuda-gdb transcript or a kernel log"},
     {"bundle", command_bundle, "pack one incident into a file for a ticket"},
     {"doctor", command_doctor, "check what works on this machine, and what a probe costs"},
 };
@@ -76,12 +79,14 @@ static int dispatch(char **argv)
 
 int main(int argc, char **argv)
 {
-    if (argc < 2) {
+    bool is_vram_excep = argc && text_starts(text_basename(argv[0]), "vram_excep");
+
+    if (argc < 2 && !is_vram_excep) {
         log_line("a command is needed; see faultline --help");
         return EXIT_USAGE;
     }
 
-    int status = dispatch(argv);
+    int status = is_vram_excep ? command_vram_excep(argv) : dispatch(argv);
 
     if (fflush(stdout) || ferror(stdout)) {
         log_line("cannot write the output: %s", strerror(errno));

@@ -6,18 +6,14 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-static bool is_flag(const char *word, const char *name)
-{
-    return text_starts(word, name) && strchr("=", word[strlen(name)]);
-}
-
 /* Keeps the flags that say where the store is, for settings_read(), which knows the config file too. */
 static int read_words(struct reader *reader, char **argv, struct error *error)
 {
     int kept = 1;
 
     for (char **word = argv + 1; *word; word++) {
-        if (is_flag(*word, "--state-dir") || is_flag(*word, "--config")) {
+        if (text_is_flag(*word, "--state-dir") || text_is_flag(*word, "--config") ||
+            (reader->takes & TAKES_DEBUGGER && text_is_flag(*word, "--debugger"))) {
             argv[kept++] = *word;
             if (!strchr(*word, '=') && word[1])
                 argv[kept++] = *++word;
@@ -29,7 +25,8 @@ static int read_words(struct reader *reader, char **argv, struct error *error)
             reader->threads = true;
         } else if (reader->takes & TAKES_ALL && strcmp(*word, "--all") == 0) {
             reader->all = true;
-        } else if (reader->takes & TAKES_OUTPUT && (strcmp(*word, "-o") == 0 || is_flag(*word, "--output"))) {
+        } else if (reader->takes & TAKES_OUTPUT &&
+                   (strcmp(*word, "-o") == 0 || text_is_flag(*word, "--output"))) {
             if (!strchr(*word, '=') && !word[1])
                 return error_set(error, EINVAL, "%s needs a FILE", *word);
             reader->output = strchr(*word, '=') ? strchr(*word, '=') + 1 : *++word;

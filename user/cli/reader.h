@@ -10,6 +10,7 @@ enum {
     TAKES_THREADS = 1 << 1,
     TAKES_ALL = 1 << 2,
     TAKES_OUTPUT = 1 << 3,
+    TAKES_DEBUGGER = 1 << 4,
 };
 
 struct reader {

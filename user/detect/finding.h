@@ -14,6 +14,7 @@ enum finding_kind {
     FINDING_HOST_OOM,
     FINDING_HANG,
     FINDING_STOPPED,
+    FINDING_SNAPSHOT, /* a person asked for it */
     FINDING_CHURN,
     FINDING_EXITED, /* with an error; a cause only if others of its job go down after it */
     FINDING_ENDED,  /* on request, or by its own job; never a cause */

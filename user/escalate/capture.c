@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "arch/arch.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -35,8 +36,7 @@ static int prepare(const struct capture *capture, struct error *error)
         result = try_setting(capture->mi, settings[i], error);
     /* The process is stopped already, and a SIGSTOP in the middle of an injected call would ruin it. */
     if (!result)
-        result = mi_command(capture->mi, NULL, error,
-                            "-interpreter-exec console \"handle SIGSTOP nostop noprint nopass\"");
+        result = mi_type(capture->mi, "handle SIGSTOP nostop noprint nopass", error);
     return result;
 }
 
@@ -113,6 +113,16 @@ static void read_frame(const cJSON *item, const struct mappings *mappings, struc
     frame_locate(frame, mappings);
 }
 
+static uint64_t read_thread_pointer(struct mi *mi, const cJSON *thread)
+{
+    AUTO_JSON cJSON *answer = NULL;
+    struct error ignored;
+
+    mi_command(mi, &answer, &ignored, "-data-evaluate-expression --thread %lu %s",
+               strtoul(json_text(thread, "id"), NULL, 10), arch_gdb_thread_pointer);
+    return strtoull(json_text(answer, "value"), NULL, 0);
+}
+
 static int read_thread(const struct capture *capture, const cJSON *thread, struct stack *stack,
                        struct error *error)
 {
@@ -123,6 +133,9 @@ static int read_thread(const struct capture *capture, const cJSON *thread, struc
     const cJSON *frames = json_member(answer, "stack");
 
     stack->ns_tid = tid_of(thread);
+    stack->thread_pointer = capture->target->python.layout.runtime && !result && !capture->faulting_ns_tid
+                                ? read_thread_pointer(capture->mi, thread)
+                                : 0;
     TEXT_COPY(stack->name, json_text(thread, "name"));
     if (result)
         return result == -EINVAL ? 0 : result; /* one bad stack costs only itself */
@@ -136,7 +149,7 @@ static int read_thread(const struct capture *capture, const cJSON *thread, struc
     return 0;
 }
 
-static int read_threads(const struct capture *capture, struct stacks *stacks, struct error *error)
+int capture_threads(const struct capture *capture, struct stacks *stacks, struct error *error)
 {
     AUTO_JSON cJSON *answer = NULL;
     const cJSON *thread;
@@ -150,7 +163,10 @@ static int read_threads(const struct capture *capture, struct stacks *stacks, st
         return error_set(error, ENOMEM, "out of memory");
     for (int faulting = 1; faulting >= 0; faulting--) {
         cJSON_ArrayForEach (thread, threads) {
-            if ((tid_of(thread) == capture->faulting_ns_tid) != faulting || stacks->count == MAX_THREADS)
+            bool is_first = capture->faulting_ns_tid ? tid_of(thread) == capture->faulting_ns_tid
+                                                     : strcmp(json_text(thread, "id"),
+                                                              json_text(answer, "current-thread-id")) == 0;
+            if (is_first != faulting || stacks->count == MAX_THREADS)
                 continue;
             if (!faulting && clock_now() > capture->wrap_up)
                 return error_set(error, ETIME, "only %zu of %d threads fitted into --max-pause",
@@ -162,69 +178,38 @@ static int read_threads(const struct capture *capture, struct stacks *stacks, st
     return stacks->count ? 0 : error_set(error, EINVAL, "it saw no threads");
 }
 
-static int detach(struct mi *mi, int result)
+int capture_attach(const struct capture *capture, bool with_device, struct error *error)
 {
-    struct error ignored;
+    struct mi *mi = capture->mi;
+    char command[sizeof(capture->reading_list.libraries) + 16];
+    int result = prepare(capture, error);
 
-    mi_command(mi, NULL, &ignored, "-target-detach");
-    return result;
+    if (result)
+        return result;
+    if (with_device) {
+        if ((result = show_libraries(capture, error)) || (result = show_executable(capture, error)))
+            return result;
+        return mi_command(mi, NULL, error, "-target-attach %u", capture->target->who.ns_pid);
+    }
+    /* The files come after the attach. With libcuda in sight cuda-gdb would start its device attach, and
+     * with the executable alone, 13.2 would wait for ever. */
+    if ((result = try_setting(mi, "auto-solib-add off", error)) ||
+        (result = mi_command(mi, NULL, error, "-gdb-set sysroot /dev/null")) ||
+        (result = mi_command(mi, NULL, error, "-target-attach %u", capture->target->who.ns_pid)) ||
+        (result = show_executable(capture, error)) || (result = show_libraries(capture, error)))
+        return result;
+    snprintf(command, sizeof(command), "sharedlibrary %s", capture->reading_list.libraries);
+    result = mi_type(mi, command, error);
+    return result ? result : try_setting(mi, "auto-solib-add on", error);
 }
 
 int capture_host(const struct capture *capture, struct stacks *threads, struct error *error)
 {
-    struct mi *mi = capture->mi;
-    int result;
+    struct error ignored;
+    int result = try_setting(capture->mi, "may-call-functions off", error);
 
-    /* The files come after the attach. With libcuda in sight cuda-gdb would start its device attach, and
-     * with the executable alone, 13.2 would wait for ever. */
-    if ((result = try_setting(mi, "may-call-functions off", error)) ||
-        (result = try_setting(mi, "auto-solib-add off", error)) ||
-        (result = mi_command(mi, NULL, error, "-gdb-set sysroot /dev/null")) ||
-        (result = prepare(capture, error)) ||
-        (result = mi_command(mi, NULL, error, "-target-attach %u", capture->target->who.ns_pid)))
-        return result;
-    if (!(result = show_executable(capture, error)))
-        result = show_libraries(capture, error);
-    if (!result) {
-        char command[sizeof(capture->reading_list.libraries) + 16];
-        char quoted[2 * sizeof(command)];
-        snprintf(command, sizeof(command), "sharedlibrary %s", capture->reading_list.libraries);
-        result = mi_command(mi, NULL, error, "-interpreter-exec console %s",
-                            mi_quote(quoted, sizeof(quoted), command));
-    }
-    return detach(mi, result ? result : read_threads(capture, threads, error));
-}
-
-static int read_table(struct mi *mi, const char *name, cJSON *state, struct error *error)
-{
-    AUTO_JSON cJSON *answer = NULL;
-    int result = mi_command(mi, &answer, error, "-cuda-info-%s", name);
-
-    /* The answer is one table, whose name differs by command. */
-    if (!result && cJSON_GetArraySize(json_member(answer->child, "body")))
-        cJSON_AddItemToObject(state, name, cJSON_DetachItemFromObjectCaseSensitive(answer->child, "body"));
+    if (!result && !(result = capture_attach(capture, false, error)))
+        result = capture_threads(capture, threads, error);
+    mi_command(capture->mi, NULL, &ignored, "-target-detach");
     return result;
-}
-
-int capture_device(const struct capture *capture, cJSON **state, struct error *error)
-{
-    static const char *const tables[] = {"devices", "kernels", "threads"};
-    int result;
-
-    if ((result = show_libraries(capture, error)) || (result = prepare(capture, error)) ||
-        (result = show_executable(capture, error)) ||
-        (result = mi_command(capture->mi, NULL, error, "-target-attach %u", capture->target->who.ns_pid)))
-        return result;
-
-    AUTO_JSON cJSON *found = cJSON_CreateObject();
-
-    for (size_t i = 0; i < COUNT(tables) && !result; i++)
-        result = read_table(capture->mi, tables[i], found, error);
-    if (cJSON_GetArraySize(found)) {
-        *state = found;
-        found = NULL;
-    } else if (!result) {
-        result = error_set(error, ENODEV, "cuda-gdb saw no device");
-    }
-    return detach(capture->mi, result);
 }

@@ -22,7 +22,8 @@ struct debugger_report {
     bool from_image;
     struct debugger_version version;
     struct stacks threads; /* the faulting one first; tids are the job's own */
-    cJSON *device_state;   /* cuda-gdb's tables, by name */
+    cJSON *device_state;   /* as transcript_parse() gives it */
+    char core[64];         /* the name of a GPU core that the agent has kept */
 };
 
 void debugger_report_clear(struct debugger_report *report);
@@ -32,10 +33,11 @@ struct capture {
     const struct target *target;
     struct reading_list reading_list; /* for the host side */
     bool from_image;
-    uint32_t faulting_ns_tid;
-    uint64_t wrap_up; /* no more threads are listed after this, to leave time for a clean detach */
+    uint32_t faulting_ns_tid; /* zero for the debugger's current thread */
+    uint64_t wrap_up;         /* no more threads are listed after this, to leave time for a clean detach */
 };
 
-/* Each attaches, reads and detaches. */
+int capture_attach(const struct capture *capture, bool with_device, struct error *error);
+int capture_threads(const struct capture *capture, struct stacks *threads, struct error *error);
+/* Attaches without the device, reads the threads, and detaches. */
 int capture_host(const struct capture *capture, struct stacks *threads, struct error *error);
-int capture_device(const struct capture *capture, cJSON **state, struct error *error);

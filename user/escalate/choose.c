@@ -38,6 +38,20 @@ static bool is_in_image(int root, const char *file)
     return location >= 0 && fstat(location, &status) == 0 && is_program(&status);
 }
 
+static bool resolve_in_image(int root, const char *file, char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%s-minimal", file);
+    if (strcmp(text_basename(file), "cuda-gdb") != 0 || !is_in_image(root, path))
+        text_copy(path, PATH_MAX, file);
+    return is_in_image(root, path);
+}
+
+bool choose_in_image(int image_root, const char *path, struct candidate *candidate)
+{
+    *candidate = (struct candidate){.from_image = true};
+    return resolve_in_image(image_root, path, candidate->path);
+}
+
 static bool search(const char *directories, const char *name, int root, char path[PATH_MAX])
 {
     AUTO_FREE char *list = directories ? strdup(directories) : NULL;
@@ -45,8 +59,8 @@ static bool search(const char *directories, const char *name, int root, char pat
 
     for (char *rest = list, *directory; (directory = strsep(&rest, ":"));) {
         snprintf(file, sizeof(file), "%s/%s", directory, name);
-        text_copy(path, PATH_MAX, file);
-        if (*directory == '/' && (root < 0 ? resolve_file(file, path) : is_in_image(root, file)))
+
+        if (*directory == '/' && (root < 0 ? resolve_file(file, path) : resolve_in_image(root, file, path)))
             return true;
     }
     return false;
@@ -91,6 +105,15 @@ void choose_debuggers(const char *named, int image_root, struct candidates *cand
         consider(candidates, USUAL_PATH, "gdb", image_root);
 }
 
+bool choose_cuda_debugger(const char *named, int image_root, struct candidate *candidate)
+{
+    struct candidates candidates;
+
+    choose_debuggers(named, image_root, &candidates);
+    *candidate = candidates.items[0];
+    return candidates.count && (named || candidate->needs_recent_cuda);
+}
+
 static bool read_number(const char *text, struct debugger_version *version)
 {
     char *rest;
@@ -108,16 +131,14 @@ static bool read_number(const char *text, struct debugger_version *version)
  * (VENDOR) 13.1". cuda-gdb's banner names a GNU gdb too, whose number is not CUDA's. */
 void choose_read_banner(const char *banner, struct debugger_version *version)
 {
-    const char *modern = strstr(banner, "NVIDIA (R) cuda-gdb ");
-    const char *older = strstr(banner, "NVIDIA (R) CUDA Debugger");
+    const char *modern = strcasestr(banner, "NVIDIA (R) cuda-gdb");
+    const char *older = strcasestr(banner, "NVIDIA (R) CUDA Debugger");
     const char *gnu = strstr(banner, "GNU gdb");
     bool found = false;
 
     *version = (struct debugger_version){.is_cuda = modern || older};
-    if (modern) {
-        found = read_number(modern + strlen("NVIDIA (R) cuda-gdb "), version);
-    } else if (older) {
-        for (const char *word = older; word && !found && (!gnu || word < gnu);
+    if (modern || older) {
+        for (const char *word = modern ? modern : older; word && !found && (!gnu || word < gnu);
              word = strpbrk(word + 1, " \n"))
             found = read_number(word + 1, version);
     } else if (gnu) {

@@ -18,6 +18,10 @@ struct candidates {
 
 /* named is --debugger, or NULL. image_root is the job's root where its debugger is allowed, else -1. */
 void choose_debuggers(const char *named, int image_root, struct candidates *candidates);
+/* The first cuda-gdb among those, or the named debugger. */
+bool choose_cuda_debugger(const char *named, int image_root, struct candidate *candidate);
+/* The program at that path in the job's image. */
+bool choose_in_image(int image_root, const char *path, struct candidate *candidate);
 /* Resolves a path, or a name by PATH, to an executable file. */
 bool choose_resolve(const char *name, char path[PATH_MAX]);
 

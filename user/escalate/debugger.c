@@ -1,124 +1,23 @@
 #include "escalate/debugger.h"
 
-#include <fcntl.h>
-#include <signal.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/sendfile.h>
-#include <sys/socket.h>
-
-#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "escalate/launch.h"
+#include "escalate/session.h"
+#include "escalate/stakeout.h"
 
-#define DETACH_TIME (100 * MILLISECOND)
-
-struct session {
-    struct child launcher;
-    struct capture capture;
-};
-
-/* A process in the job's PID namespace must not offer the job a handle on the agent's own file. */
-static int sealed_copy_of_program(void)
+enum debugger_status debugger_status_of(int result)
 {
-    AUTO_FD int program = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-    AUTO_FD int copy = memfd_create("faultline", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    ssize_t sent = -1;
-
-    while (program >= 0 && copy >= 0 && (sent = sendfile(copy, program, NULL, 1 << 30)) > 0)
-        continue;
-    if (sent < 0 || fcntl(copy, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE))
-        return -errno;
-    return take_fd(&copy);
-}
-
-static int write_request(const struct debugger_job *job, const struct candidate *candidate, bool may_write)
-{
-    AUTO_FD int request = memfd_create("launch", MFD_CLOEXEC);
-    struct launch launch = {
-        .deadline = job->deadline,
-        .faulting_tid = job->faulting_tid,
-        .lowest_tid = job->target->who.ns_pid,
-        .highest_tid = job->target->who.ns_pid,
-        .from_image = candidate->from_image,
-        .may_write = may_write,
-
-    };
-
-    TEXT_COPY(launch.path, candidate->path);
-    for (size_t i = 0; i < job->threads->count; i++) {
-        uint32_t tid = job->threads->items[i].ns_tid;
-
-        launch.lowest_tid = tid < launch.lowest_tid ? tid : launch.lowest_tid;
-        launch.highest_tid = tid > launch.highest_tid ? tid : launch.highest_tid;
-    }
-    return request < 0 || file_write(request, &launch, sizeof(launch)) ? -errno : take_fd(&request);
-}
-
-static int start_launcher(const struct debugger_job *job, int request, int socket, struct child *launcher)
-{
-    const struct target *target = job->target;
-    AUTO_FD int program = sealed_copy_of_program();
-    struct tripwire wire = TRIPWIRE_NONE;
-    int result = program < 0 ? program : tripwire_new(&wire, (pid_t)target->who.pid, SIGCONT);
-    struct child_options options = {
-        .helper = LAUNCH_HELPER,
-        .fds = {socket, socket, socket, request, target->pidfd, target->proc, target->root, wire.ends[0],
-                wire.ends[1]},
-        .fd_count = LAUNCH_FDS,
-        .executable = program,
-    };
-
-    if (!result && !target_is_alive(target))
-        result = -ESRCH;
-    if (!result && job->guard)
-        result = guard_share_wire(job->guard, target->who.pid, job->ticket, &wire);
-    if (!result)
-        result = child_start(&options, launcher);
-    tripwire_close(&wire);
-    return result;
-}
-
-static int session_start(struct session *session, const struct debugger_job *job,
-                         const struct candidate *candidate, bool may_write, struct error *error)
-{
-    int ends[2];
-
-    *session = (struct session){.capture = {.target = job->target,
-                                            .from_image = candidate->from_image,
-                                            .wrap_up = job->deadline - DETACH_TIME}};
-    for (size_t i = 0; i < job->threads->count; i++)
-        if (job->threads->items[i].tid == job->faulting_tid)
-            session->capture.faulting_ns_tid = job->threads->items[i].ns_tid;
-    reading_list_make(&session->capture.reading_list, job->target, may_write ? NULL : job->stacks);
-
-    AUTO_FD int request = write_request(job, candidate, may_write);
-    if (request < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-        return error_errno(error, "cannot start it");
-    session->capture.mi = mi_new(ends[0], job->deadline, job->cancel);
-
-    int result = session->capture.mi ? start_launcher(job, request, ends[1], &session->launcher) : -ENOMEM;
-
-    close(ends[1]);
-    return result ? error_set(error, -result, "cannot start it: %s", strerror(-result)) : 0;
-}
-
-/* The debugger has detached or is beyond it, and a large one takes long to exit by itself. */
-static void session_end(struct session *session)
-{
-    if (session->launcher.pid)
-        kill(session->launcher.pid, SIGTERM);
-    child_finish(&session->launcher, clock_now() + DETACH_TIME);
-    mi_free(session->capture.mi);
+    if (result == -ETIMEDOUT || result == -ETIME)
+        return DEBUGGER_TIMEOUT;
+    return !result ? DEBUGGER_CAPTURED : result == -ENOTSUP ? DEBUGGER_SKIPPED : DEBUGGER_FAILED;
 }
 
 static int take_host_side(const struct debugger_job *job, const struct candidate *candidate,
                           struct debugger_report *report, struct error *error)
 {
     struct session session;
-    int result = session_start(&session, job, candidate, false, error);
+    int result = session_start(&session, job, candidate, LAUNCH_HOST, error);
 
     if (!result)
         result = mi_command(session.capture.mi, NULL, error, "-gdb-version");
@@ -138,17 +37,21 @@ static int take_host_side(const struct debugger_job *job, const struct candidate
 static int take_device_side(const struct debugger_job *job, const struct candidate *candidate,
                             struct debugger_report *report, struct error *error)
 {
-    struct session session;
+    uint64_t now = clock_now();
+    struct catch catch;
 
     if (!report->version.is_cuda)
         return error_set(error, ENOTSUP, "it needs cuda-gdb");
-
-    int result = session_start(&session, job, candidate, true, error);
-
-    if (!result)
-        result = capture_device(&session.capture, &report->device_state, error);
-    session_end(&session);
-    return result;
+    if (now >= job->deadline)
+        return error_set(error, ETIMEDOUT, "no time was left for it");
+    stakeout_run(&(struct stakeout){.most_pause = job->deadline - now, .insists_on_device = true}, *job,
+                 candidate, &catch);
+    report->device_state = catch.report.device_state;
+    catch.report.device_state = NULL;
+    error_format(error, "%s",
+                 *catch.report.reason.text ? catch.report.reason.text : "cuda-gdb saw no kernel");
+    catch_clear(&catch);
+    return report->device_state ? 0 : -ENODEV;
 }
 
 static void add_reason(struct error *reasons, const char *subject, const struct error *error)
@@ -175,17 +78,14 @@ void debugger_run(const struct debugger_options *options, const struct debugger_
         report->from_image = candidate->from_image;
 
         int result = take_host_side(job, candidate, report, &error);
-        bool is_late = result == -ETIMEDOUT || result == -ETIME || (result && clock_now() >= job->deadline);
-
-        report->status = !result              ? DEBUGGER_CAPTURED
-                         : is_late            ? DEBUGGER_TIMEOUT
-                         : result == -ENOTSUP ? DEBUGGER_SKIPPED
-                                              : DEBUGGER_FAILED;
+        report->status =
+            result && clock_now() >= job->deadline ? DEBUGGER_TIMEOUT : debugger_status_of(result);
         if (result)
             add_reason(&reasons, candidate->path, &error);
         else if (options->device_attach && take_device_side(job, candidate, report, &error))
             add_reason(&reasons, "the device attach failed", &error);
-        if (!result || is_late || result == -ECANCELED || !target_is_alive(job->target))
+        if (!result || report->status == DEBUGGER_TIMEOUT || result == -ECANCELED ||
+            !target_is_alive(job->target))
             break;
     }
     report->reason = reasons;

@@ -6,8 +6,10 @@
 
 #include "base/cleanup.h"
 #include "escalate/limiter.h"
+#include "escalate/repeats.h"
 
 #define MAX_DEBUGGERS 16
+#define CORE_TIME MINUTE
 
 #define TEXT_OF(number) #number
 #define TEXT(number) TEXT_OF(number)
@@ -21,6 +23,7 @@ struct escalator {
     int winding_down; /* readable from then on */
     pthread_mutex_t lock;
     struct limiter limiter;
+    struct repeats repeats;
     unsigned debuggers;
 };
 
@@ -100,7 +103,9 @@ static bool within_limit(struct escalator *escalator, const struct target *targe
 
 void escalator_arm(struct escalator *escalator, const struct target *target, struct custody *custody)
 {
-    if (!escalator->guard || target->pidfd < 0)
+    /* No signal may reach a process while it writes a core. */
+    if (!escalator->guard || target->pidfd < 0 ||
+        (target->identity.arming.dumps && !target->identity.arming.waits))
         return;
     custody->spared = !custody->armed && !within_limit(escalator, target, false);
     custody->armed = !custody->spared;
@@ -120,6 +125,8 @@ static const char *obstacle(struct escalator *escalator, const struct target *ta
 {
     if (!escalator->guard)
         return "escalation is off";
+    if (target->identity.arming.dumps && !custody->armed)
+        return "the process writes a GPU core of its own, which a hold could spoil";
     if (custody->spared)
         return CRASH_LOOP;
     if (fault->hold != HOLD_TAKEN)
@@ -237,4 +244,80 @@ bool escalator_debug_hang(struct escalator *escalator, const struct target *targ
         *paused = *report->path ? clock_now() - began : 0;
     }
     return true;
+}
+
+static bool find_cuda_gdb(struct escalator *escalator, int image_root, struct candidate *candidate,
+                          struct catch *catch)
+{
+    *catch = (struct catch){0};
+    if (choose_cuda_debugger(escalator->options.debugger.named, image_root, candidate))
+        return true;
+    skip(&catch->report, "no cuda-gdb found: install it beside the agent, or give --debugger");
+    return false;
+}
+
+void escalator_stake_out(struct escalator *escalator, const struct target *target,
+                         const struct custody *custody, uint64_t until, int cancel, struct catch *catch)
+{
+    struct threads threads = {0};
+    struct debugger_job job = {.target = target,
+                               .threads = &threads,
+                               .cancel = cancel < 0 ? escalator->winding_down : cancel,
+                               .guard = escalator->guard,
+                               .ticket = custody->ticket};
+    struct candidate candidate;
+
+    if (!find_cuda_gdb(escalator, escalator->options.debugger.allow_image ? target->root : -1, &candidate,
+                       catch))
+        return;
+    bool has_room = __atomic_add_fetch(&escalator->debuggers, 1, __ATOMIC_RELAXED) <= MAX_DEBUGGERS;
+    if (!escalator->guard)
+        skip(&catch->report, "escalation is off");
+    else if (!has_room)
+        skip(&catch->report, TEXT(MAX_DEBUGGERS) " debuggers were running already");
+    else if (threads_read(target, &threads) || is_traced(&threads))
+        skip(&catch->report, why_not_held[HOLD_TRACED]);
+    else if (until && target_handles(target, SIGCONT))
+        skip(&catch->report, why_not_held[HOLD_HANDLES_SIGCONT]);
+    else
+        stakeout_run(&(struct stakeout){.until = until, .most_pause = escalator->options.device_pause}, job,
+                     &candidate, catch);
+    __atomic_sub_fetch(&escalator->debuggers, 1, __ATOMIC_RELAXED);
+    if (escalator->guard)
+        guard_drop_wire(escalator->guard, target->who.pid, custody->ticket);
+    threads_free(&threads);
+}
+
+void escalator_read_core(struct escalator *escalator, int core, struct catch *catch)
+{
+    struct candidate candidate;
+
+    if (!find_cuda_gdb(escalator, -1, &candidate, catch))
+        return;
+    candidate.needs_recent_cuda = false;
+    stakeout_read_core(core, clock_now() + CORE_TIME, -1, &candidate, catch);
+}
+
+bool escalator_may_disturb_hangs(const struct escalator *escalator)
+{
+    return escalator->options.on_hang;
+}
+
+void escalator_note_fault(struct escalator *escalator, const struct target *target, bool has_device_state)
+{
+    pthread_mutex_lock(&escalator->lock);
+    repeats_note_fault(&escalator->repeats, target->identity.workload, has_device_state, clock_now(),
+                       escalator->options.repeat_span);
+    pthread_mutex_unlock(&escalator->lock);
+}
+
+uint64_t escalator_take_repeat(struct escalator *escalator, const struct target *target)
+{
+    if (!escalator->options.on_repeat)
+        return 0;
+    pthread_mutex_lock(&escalator->lock);
+    uint64_t until = repeats_take(&escalator->repeats, target->identity.workload, target->who.born_ns,
+                                  clock_now(), escalator->options.repeat_span);
+    pthread_mutex_unlock(&escalator->lock);
+    return until;
 }

@@ -2,10 +2,14 @@
 #pragma once
 
 #include "escalate/debugger.h"
+#include "escalate/stakeout.h"
 
 struct escalator_options {
     bool enabled;
     bool on_hang;
+    bool on_repeat;
+    uint64_t repeat_span;
+    uint64_t device_pause; /* for cuda-gdb with a device, where the process is lost anyway */
     uint64_t max_pause;
     struct debugger_options debugger;
 };
@@ -51,3 +55,13 @@ void escalator_debug(struct escalator *escalator, const struct target *target, c
 bool escalator_debug_hang(struct escalator *escalator, const struct target *target,
                           const struct custody *custody, const struct threads *threads,
                           const struct stacks *stacks, struct debugger_report *report, uint64_t *paused);
+
+/* Attaches cuda-gdb with the device, and captures at once or else waits until then. cancel may be -1. */
+void escalator_stake_out(struct escalator *escalator, const struct target *target,
+                         const struct custody *custody, uint64_t until, int cancel, struct catch *catch);
+void escalator_read_core(struct escalator *escalator, int core, struct catch *catch);
+bool escalator_may_disturb_hangs(const struct escalator *escalator);
+
+void escalator_note_fault(struct escalator *escalator, const struct target *target, bool has_device_state);
+/* With --escalate repeat, until when a new process may have a debugger ahead of its fault; else zero. */
+uint64_t escalator_take_repeat(struct escalator *escalator, const struct target *target);

@@ -155,3 +155,8 @@ bool guard_is_holding(const struct guard *guard, uint32_t pid)
 
     return bpf_map_lookup_elem(guard->fds.held, &pid, &since) == 0;
 }
+
+void guard_drop_wire(struct guard *guard, uint32_t pid, uint64_t ticket)
+{
+    send_order(guard, (struct guard_order){GUARD_DEBUGGER, pid, ticket}, NULL, 0);
+}

@@ -24,3 +24,5 @@ void guard_disarm(struct guard *guard, uint32_t pid, uint64_t ticket);
 int guard_share_wire(struct guard *guard, uint32_t pid, uint64_t ticket, const struct tripwire *wire);
 void guard_release(struct guard *guard, uint32_t pid, uint64_t ticket);
 bool guard_is_holding(const struct guard *guard, uint32_t pid);
+/* Lets go of a debugger's wire, and leaves any hold as it is. */
+void guard_drop_wire(struct guard *guard, uint32_t pid, uint64_t ticket);

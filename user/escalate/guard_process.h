@@ -19,7 +19,7 @@ enum {
 enum guard_verb {
     GUARD_ARM, /* comes with a pidfd */
     GUARD_DISARM,
-    GUARD_DEBUGGER, /* comes with the tripwire that the debugger holds */
+    GUARD_DEBUGGER, /* comes with the tripwire that the debugger holds, or with none */
     GUARD_RELEASE,
 };
 

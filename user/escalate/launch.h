@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/clock.h"
+
 #define LAUNCH_HELPER "__launch"
 
 /* Descriptors 0 to 2 are the debugger's MI socket. The launcher reports its own failure there, in a line. */
@@ -23,13 +25,26 @@ enum {
 #define LAUNCH_TARGET_ROOT "/target"
 #define LAUNCH_SYSROOT "/sysroot"
 
+#define LAUNCH_CORE_PATH "/proc/self/fd/3"
+/* How long a debugger that may have written to its target has to detach, once it is told to go. */
+#define LAUNCH_GRACE (5 * SECOND)
+
+enum launch_mode {
+    LAUNCH_HOST,
+    LAUNCH_DEVICE, /* it may write to the target and run it, as a device attach does */
+    LAUNCH_VERSION,
+    LAUNCH_CORE, /* the file comes as LAUNCH_ROOT */
+};
+
 struct launch {
     uint64_t deadline;
-    uint32_t faulting_tid; /* as the agent sees it */
-    uint32_t lowest_tid;   /* of the target's threads, in its own namespace */
+    uint32_t pid; /* this and the next as the agent sees them */
+    uint32_t faulting_tid;
+    uint32_t lowest_tid; /* of the target's threads, in its own namespace */
     uint32_t highest_tid;
     bool from_image; /* the debugger is the job's own file, and gets the job's own rights */
-    bool may_write;  /* it may write to the target and run it, as a device attach does */
+    bool has_target;
+    enum launch_mode mode;
 
     char path[PATH_MAX];
 };

@@ -12,6 +12,8 @@
 #include "escalate/mi_parse.h"
 
 #define MAX_LINE (4 << 20)
+#define MAX_TRANSCRIPT (16 << 20)
+#define MAX_PART (1 << 20)
 
 struct mi {
     int socket;
@@ -21,7 +23,9 @@ struct mi {
     size_t start, end; /* what is unread in the buffer */
     char console[1024];
     char complaint[256]; /* the last thing said outside a result */
-    char buffer[MAX_LINE];
+    size_t written, part_start;
+    char buffer[MAX_LINE]; /* the pages of these two are touched only as they fill */
+    char transcript[MAX_TRANSCRIPT];
 };
 
 struct mi *mi_new(int socket, uint64_t deadline, int cancel)
@@ -87,12 +91,59 @@ static int read_line(struct mi *mi, char **line)
     }
 }
 
+static void transcribe(struct mi *mi, const char *string)
+{
+    size_t end = mi->part_start + MAX_PART < MAX_TRANSCRIPT ? mi->part_start + MAX_PART : MAX_TRANSCRIPT;
+
+    if (mi->written + 1 >= end)
+        return;
+    mi_parse_string(&string, mi->transcript + mi->written, end - mi->written);
+    mi->written += strlen(mi->transcript + mi->written);
+}
+
+void mi_annotate(struct mi *mi, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(mi->transcript + mi->written, MAX_TRANSCRIPT - mi->written, format, arguments);
+    va_end(arguments);
+    mi->written += strlen(mi->transcript + mi->written);
+}
+
+const char *mi_transcript(const struct mi *mi)
+{
+    return mi->transcript;
+}
+
+void mi_clear_transcript(struct mi *mi)
+{
+    mi->transcript[mi->written = mi->part_start = 0] = '\0';
+}
+
+void mi_set_deadline(struct mi *mi, uint64_t deadline)
+{
+    mi->deadline = deadline;
+}
+
+void mi_drain(struct mi *mi, uint64_t deadline)
+{
+    char *line;
+
+    mi->cancel = -1;
+    mi->deadline = deadline;
+    while (!read_line(mi, &line))
+        continue;
+}
+
 static void note_stream(struct mi *mi, const char *line)
 {
     const char *rest = line + 1;
     size_t used = strlen(mi->console);
     char text[sizeof(mi->complaint)];
 
+    if (*line == '~' || *line == '&')
+        transcribe(mi, rest);
     if (*line == '~') {
         mi_parse_string(&rest, mi->console + used, sizeof(mi->console) - used);
     } else if (*line == '&') {
@@ -103,8 +154,8 @@ static void note_stream(struct mi *mi, const char *line)
     }
 }
 
-/* Reads up to this command's result record, and leaves the line after its "^". */
-static int read_result(struct mi *mi, bool is_attach, char **line)
+/* Reads up to this command's result record or else to a stop, and leaves the line after its "^". */
+static int read_result(struct mi *mi, bool or_stop, char **line)
 {
     for (;;) {
         char *rest;
@@ -116,10 +167,12 @@ static int read_result(struct mi *mi, bool is_attach, char **line)
             *line = rest + 1;
             return 0;
         }
-        /* cuda-gdb 13 gives a successful attach no result record. */
-        if (is_attach && text_starts(*line, "*stopped"))
+        if (or_stop && text_starts(*line, "*stopped"))
             return 0;
         note_stream(mi, *line);
+        /* A long watch must not use up the room for the stop that ends it. */
+        if (or_stop && mi->written - mi->part_start > MAX_PART / 2)
+            mi->transcript[mi->written = mi->part_start] = '\0';
     }
 }
 
@@ -144,6 +197,40 @@ static int send_line(struct mi *mi, const char *command)
     return 0;
 }
 
+static int explain(const struct mi *mi, int status, const char *command, struct error *error)
+{
+    /* The launcher kills the debugger at the same deadline. */
+    if (status == -ETIMEDOUT || clock_now() >= mi->deadline)
+        return error_set(error, ETIMEDOUT, "no answer to %.*s within --max-pause", (int)strcspn(command, " "),
+                         command);
+    if (status == -ECANCELED)
+        return error_set(error, ECANCELED, "it was told to stop");
+    return error_set(error, EPIPE, "%s", *mi->complaint ? mi->complaint : "it exited without a word");
+}
+
+int mi_await_stop(struct mi *mi, cJSON **stop, struct error *error)
+{
+    char *line;
+    int status = read_result(mi, true, &line);
+
+    if (status)
+        return explain(mi, status, "-exec-continue", error);
+    *stop = mi_parse_results(strchr(line, ',') ? strchr(line, ',') + 1 : "");
+    return text_starts(line, "error") ? error_set(error, EINVAL, "%s", json_text(*stop, "msg")) : 0;
+}
+
+int mi_type(struct mi *mi, const char *command, struct error *error)
+{
+    char quoted[8192];
+    size_t before = mi->written;
+    int result = mi_command(mi, NULL, error, "-interpreter-exec console %s",
+                            mi_quote(quoted, sizeof(quoted), command));
+
+    if (result == -EINVAL && !strstr(mi->transcript + before, error->text))
+        mi_annotate(mi, "%s\n", error->text);
+    return result;
+}
+
 int mi_command(struct mi *mi, cJSON **result, struct error *error, const char *format, ...)
 {
     AUTO_FREE char *command = NULL;
@@ -155,19 +242,15 @@ int mi_command(struct mi *mi, cJSON **result, struct error *error, const char *f
         command = NULL;
     va_end(arguments);
     mi->console[0] = '\0';
+    mi->part_start = mi->written;
 
     int status = command ? send_line(mi, command) : -ENOMEM;
 
+    /* cuda-gdb 13 gives a successful attach no result record. */
     if (!status)
         status = read_result(mi, text_starts(command, "-target-attach"), &line);
-    /* The launcher kills the debugger at the same deadline. */
-    if (status == -ETIMEDOUT || (status && clock_now() >= mi->deadline))
-        return error_set(error, ETIMEDOUT, "no answer to %.*s within --max-pause", (int)strcspn(format, " "),
-                         format);
-    if (status == -ECANCELED)
-        return error_set(error, ECANCELED, "the agent was told to stop");
     if (status)
-        return error_set(error, EPIPE, "%s", *mi->complaint ? mi->complaint : "it exited without a word");
+        return explain(mi, status, format, error);
 
     const char *comma = strchr(line, ',');
     AUTO_JSON cJSON *fields = mi_parse_results(comma ? comma + 1 : "");

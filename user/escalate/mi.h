@@ -14,6 +14,19 @@ void mi_free(struct mi *mi);
  * -EINVAL: the debugger refused, and can go on. After any other error the conversation is over. */
 int mi_command(struct mi *mi, cJSON **result, struct error *error, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
+/* The same for a command that a person would type. */
+int mi_type(struct mi *mi, const char *command, struct error *error);
+/* Waits until the program stops or exits, and gives the record's fields. */
+int mi_await_stop(struct mi *mi, cJSON **stop, struct error *error);
+void mi_set_deadline(struct mi *mi, uint64_t deadline);
+/* Throws away what the debugger says, until it has gone or the deadline has come. */
+void mi_drain(struct mi *mi, uint64_t deadline);
+
+/* All that it has printed for people, with its refusals. Each command's part has a cap. */
+const char *mi_transcript(const struct mi *mi);
+void mi_annotate(struct mi *mi, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void mi_clear_transcript(struct mi *mi);
+
 /* The start of what the last command printed for people. */
 const char *mi_console(const struct mi *mi);
 /* Quotes a command's argument. Returns out. */

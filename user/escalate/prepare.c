@@ -32,17 +32,17 @@ static int leave_trampoline(pid_t tid, uint64_t trampoline)
     return ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &set) ? -errno : 0;
 }
 
-static int copy_filters(pid_t tid, struct filters *filters)
+static bool has_filters(pid_t tid)
 {
     AUTO_BUFFER struct buffer status = {0};
     char path[64];
 
     snprintf(path, sizeof(path), "task/%d/status", tid);
+    return file_read(LAUNCH_PROC, path, 1 << 20, &status) || !strstr(status.data, "\nSeccomp:\t0\n");
+}
 
-    int result = file_read(LAUNCH_PROC, path, 1 << 20, &status);
-
-    if (result || strstr(status.data, "\nSeccomp:\t0\n"))
-        return result;
+static int copy_filters(pid_t tid, struct filters *filters)
+{
     for (; filters->count < COUNT(filters->programs); filters->count++) {
         struct sock_fprog *program = &filters->programs[filters->count];
         long length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, filters->count, NULL);
@@ -61,8 +61,11 @@ static int copy_filters(pid_t tid, struct filters *filters)
 int prepare_thread(const struct launch *launch, uint64_t trampoline, struct filters *filters,
                    struct error *error)
 {
-    pid_t tid = (pid_t)launch->faulting_tid;
+    pid_t tid = (pid_t)(launch->faulting_tid ? launch->faulting_tid : launch->pid);
     int status;
+
+    if (!launch->faulting_tid && !(launch->from_image && has_filters(tid)))
+        return 0;
 
     if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) || ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) ||
         waitpid(tid, &status, __WALL) != tid)
@@ -70,7 +73,7 @@ int prepare_thread(const struct launch *launch, uint64_t trampoline, struct filt
 
     long pending_signal = WIFSTOPPED(status) && !(status >> 16) ? WSTOPSIG(status) : 0;
     int moved = leave_trampoline(tid, trampoline);
-    int copied = launch->from_image ? copy_filters(tid, filters) : 0;
+    int copied = launch->from_image && has_filters(tid) ? copy_filters(tid, filters) : 0;
 
     ptrace(PTRACE_DETACH, tid, NULL, pending_signal);
     if (moved)

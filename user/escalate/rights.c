@@ -137,3 +137,10 @@ int rights_become(int proc, bool same_capabilities, struct error *error)
         rights.capabilities = 1ULL << CAP_SYS_PTRACE;
     return take_rights(&rights) ? error_errno(error, "cannot take the job's user") : 0;
 }
+
+int rights_drop_to(uid_t uid, gid_t gid, struct error *error)
+{
+    return take_rights(&(struct rights){.uid = uid, .gid = gid})
+               ? error_errno(error, "cannot drop its rights")
+               : 0;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "base/error.h"
 
@@ -11,3 +12,5 @@ int rights_enter_user_namespace(int pidfd, struct error *error);
 int rights_copy_label(int proc, struct error *error);
 /* Takes the job's user and groups for good, with the job's capabilities or else CAP_SYS_PTRACE alone. */
 int rights_become(int proc, bool same_capabilities, struct error *error);
+/* Takes that user for good, with no capability. */
+int rights_drop_to(uid_t uid, gid_t gid, struct error *error);

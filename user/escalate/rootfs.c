@@ -8,6 +8,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 
 #include "arch/arch.h"
@@ -93,6 +94,8 @@ static int borrow(const struct launch *launch, struct borrowed *borrowed)
     AUTO_FD int own_namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     AUTO_FD int own_root = open("/", O_PATH | O_CLOEXEC);
 
+    struct statvfs tmp;
+
     if (own_namespace < 0 || own_root < 0 || setns(LAUNCH_PIDFD, CLONE_NEWNS))
         return -errno;
     borrowed->root = clone_tree(LAUNCH_ROOT, "", INERT | MOUNT_ATTR_RDONLY);
@@ -100,8 +103,10 @@ static int borrow(const struct launch *launch, struct borrowed *borrowed)
     if (!shows_jobs_pids(borrowed->proc))
         close_fd(&borrowed->proc);
     /* A device attach needs the GPU, and FIFOs that both sides reach. */
-    borrowed->tmp = launch->may_write ? borrow_directory("tmp", INERT) : -1;
-    borrowed->dev = launch->may_write ? borrow_directory("dev", MOUNT_ATTR_NOSUID) : -1;
+    borrowed->tmp = launch->mode == LAUNCH_DEVICE ? borrow_directory("tmp", INERT) : -1;
+    if (borrowed->tmp >= 0 && fstatvfs(borrowed->tmp, &tmp) == 0 && tmp.f_flag & ST_RDONLY)
+        close_fd(&borrowed->tmp);
+    borrowed->dev = launch->mode == LAUNCH_DEVICE ? borrow_directory("dev", MOUNT_ATTR_NOSUID) : -1;
     if (setns(own_namespace, CLONE_NEWNS) || fchdir(own_root) || chroot("."))
         return -errno;
     return borrowed->root < 0 ? borrowed->root : 0;
@@ -184,6 +189,18 @@ static int show_debugger(int root, const char *path)
     return show(root, path);
 }
 
+static void show_disassembler(int root, const char *debugger)
+{
+    static const char *const tools[] = {"cuobjdump", "nvdisasm"};
+    char path[PATH_MAX];
+
+    for (size_t i = 0; i < COUNT(tools); i++) {
+        snprintf(path, sizeof(path), "%.*s%s", (int)(text_basename(debugger) - debugger), debugger, tools[i]);
+        if (access(path, X_OK) == 0)
+            show_debugger(root, path);
+    }
+}
+
 /* An absolute link in the image would lead to the debugger's files. These paths hold no links. */
 static void link_mapped_files(int root, const struct mappings *mappings)
 {
@@ -202,13 +219,16 @@ static void link_mapped_files(int root, const struct mappings *mappings)
 
 static int furnish(int root, const struct launch *launch, struct borrowed *borrowed)
 {
-    int result = attach(root, "tmp", borrowed->tmp >= 0 ? take_fd(&borrowed->tmp) : new_tmpfs("1777", "16m"));
+    int result =
+        attach(root, "tmp", borrowed->tmp >= 0 ? take_fd(&borrowed->tmp) : new_tmpfs("1777", "512m"));
 
     if (!result)
         result = borrowed->dev >= 0 ? attach(root, "dev", take_fd(&borrowed->dev)) : show(root, "/dev/null");
     if (!result)
         result = show_debugger(root, launch->path);
-    if (!result)
+    if (launch->mode != LAUNCH_HOST)
+        show_disassembler(root, launch->path);
+    if (!result && launch->has_target)
         result = attach(root, LAUNCH_TARGET_ROOT, take_fd(&borrowed->root));
     if (!result && borrowed->proc >= 0)
         return attach(root, "proc", take_fd(&borrowed->proc));
@@ -246,7 +266,7 @@ static int build(const struct launch *launch, const struct mappings *mappings, s
 int rootfs_enter(const struct launch *launch, const struct mappings *mappings, struct error *error)
 {
     struct borrowed borrowed = {-1, -1, -1, -1};
-    int result = borrow(launch, &borrowed);
+    int result = launch->has_target ? borrow(launch, &borrowed) : 0;
 
     if (result)
         return error_set(error, -result, "cannot reach the job's files: %s", strerror(-result));

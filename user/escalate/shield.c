@@ -123,8 +123,9 @@ int shield_install(const struct launch *launch)
     /* It stays in the process group that dies with the launcher. */
     REFUSE(&program, is(NUMBER, SYS_setsid));
     REFUSE(&program, is(NUMBER, SYS_setpgid));
-    forbid_killing(&program, launch);
-    if (!launch->may_write)
+    if (launch->has_target)
+        forbid_killing(&program, launch);
+    if (launch->mode == LAUNCH_HOST)
         forbid_writing(&program, launch);
     program.code[program.length++] = (struct sock_filter)BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW);
     return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){program.length, program.code});

@@ -15,7 +15,7 @@ struct line {
     size_t length;
     bool is_in_escape;
     bool is_binary;
-    char text[8192];
+    char text[1 << 16];
 };
 
 static void append(struct line *line, int byte)

@@ -38,6 +38,11 @@ uint64_t fingerprint_of_casualty(const struct casualty *casualty)
                                                              : cause->signal;
     uint64_t hash = text_hash(HASH_START + number, incident_kind_name(casualty->kind));
 
+    /* The host's stack shows only who waited for the kernel. */
+    const cJSON *state = casualty->debugger.device_state;
+    if (json_member(state, "exception") && json_member(state, "kernel"))
+        return text_hash(text_hash(HASH_START, json_text(json_member(state, "exception"), "name")),
+                         json_text(state, "kernel"));
     /* Where a process stood when someone stopped it is chance. */
     if (!stack || casualty->kind == FINDING_STOPPED ||
         casualty->standstill.pulse.activity == ACTIVITY_POLLING)

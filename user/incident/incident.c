@@ -218,6 +218,7 @@ const char *incident_kind_name(enum finding_kind kind)
         [FINDING_HOST_OOM] = "host_oom",
         [FINDING_HANG] = "hang",
         [FINDING_STOPPED] = "stopped",
+        [FINDING_SNAPSHOT] = "snapshot",
         [FINDING_CHURN] = "churn",
         [FINDING_EXITED] = "crash",
         [FINDING_ENDED] = "killed",

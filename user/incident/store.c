@@ -21,6 +21,7 @@
 struct store {
     sqlite3 *database; /* NULL reads as empty */
     uint64_t quota;
+    uint64_t reserved;
     pthread_mutex_t lock;
     char path[PATH_MAX];
 };
@@ -306,7 +307,9 @@ static int evict(const struct store *store, const char *spared)
     for (int64_t total;; evicted++) {
         if (!read_integer(store, "SELECT total(bytes) FROM incidents", &total))
             return -EIO;
-        if ((uint64_t)total <= store->quota)
+        if ((uint64_t)total +
+                (store->reserved < store->quota / 4 * 3 ? store->reserved : store->quota / 4 * 3) <=
+            store->quota)
             return evicted;
         if (sqlite3_step(statement) != SQLITE_DONE)
             return -EIO;
@@ -328,6 +331,13 @@ int store_put(struct store *store, const struct store_row *row, struct error *er
     }
     pthread_mutex_unlock(&store->lock);
     return result;
+}
+
+void store_reserve(struct store *store, uint64_t bytes)
+{
+    pthread_mutex_lock(&store->lock);
+    store->reserved = bytes;
+    pthread_mutex_unlock(&store->lock);
 }
 
 static int query(struct store *store, const char *sql, const char *key, store_visitor *visit, void *context,

@@ -41,6 +41,9 @@ void store_recall(struct store *store, const struct store_row *row, struct prece
 /* Adds the incident or replaces the one with its id. Returns how many others the quota pushed out. */
 int store_put(struct store *store, const struct store_row *row, struct error *error);
 
+/* Sets aside part of the quota for files beside the store. */
+void store_reserve(struct store *store, uint64_t bytes);
+
 typedef void store_visitor(void *context, const char *document);
 
 /* Both return how many they visited. This one goes from the oldest to the newest. */

@@ -62,6 +62,8 @@ void verdict_on_casualty(const struct casualty *casualty, struct verdict *verdic
         verdict_on_device_error(casualty, subject, verdict);
     else if (casualty_is_stalled(casualty))
         verdict_on_stall((struct casualty *const *)&casualty, 1, verdict);
+    else if (casualty->kind == FINDING_SNAPSHOT)
+        verdict_on_device_state(casualty->debugger.device_state, subject, verdict);
     else if (casualty->kind == FINDING_CHURN)
         judge_churn(casualty, subject, verdict);
     else

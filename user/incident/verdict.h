@@ -32,6 +32,8 @@ void verdict_say(struct verdict *verdict, const char *format, ...) __attribute__
 
 /* Each begins the summary with what happened to the subject; their files hold the tables. */
 void verdict_on_device_error(const struct casualty *casualty, const char *subject, struct verdict *verdict);
+/* The subject may be NULL. */
+void verdict_on_device_state(const cJSON *state, const char *subject, struct verdict *verdict);
 void verdict_on_log(const struct log_entry *entry, const struct casualty *victim, struct verdict *verdict);
 void verdict_on_ending(const struct casualty *casualty, const char *subject, struct verdict *verdict);
 void verdict_on_stall(struct casualty *const *casualties, size_t count, struct verdict *verdict);

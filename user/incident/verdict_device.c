@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "incident/verdict.h"
 
+#define SHORT_KERNEL 100
 #define NULL_PAGES (64 << 10)
 
 static const char *const grounds_by_blame[] = {
@@ -58,6 +59,58 @@ static void admit_unknown_kernel(const struct vendor *vendor, struct verdict *ve
     verdict->next = vendor->locate_kernel;
 }
 
+static void say_triple(const char *words, const cJSON *triple, struct verdict *verdict)
+{
+    if (cJSON_GetArraySize(triple) == 3)
+        verdict_say(verdict, "%s(%.0f,%.0f,%.0f)", words, triple->child->valuedouble,
+                    triple->child->next->valuedouble, triple->child->next->next->valuedouble);
+}
+
+/* Template arguments can fill a page, and the full name is in the state. */
+static void say_kernel(const char *kernel, struct verdict *verdict)
+{
+    kernel += text_starts(kernel, "void ") ? strlen("void ") : 0;
+    size_t shown =
+        strlen(kernel) <= SHORT_KERNEL
+            ? strlen(kernel)
+            : text_prefix(kernel, strcspn(kernel, "<") < SHORT_KERNEL ? strcspn(kernel, "<") : SHORT_KERNEL);
+
+    verdict_say(verdict, "%s%.*s%s", *kernel ? " " : "", (int)shown, kernel, kernel[shown] ? "<...>" : "");
+}
+
+void verdict_on_device_state(const cJSON *state, const char *subject, struct verdict *verdict)
+{
+    const cJSON *exception = json_member(state, "exception");
+    const char *kernel = json_text(state, "kernel");
+
+    verdict_blame(verdict, exception ? BLAME_SOFTWARE : BLAME_UNKNOWN,
+                  exception ? "cuda-gdb saw the exception in the kernel's own code"
+                            : "no exception had happened");
+    verdict->advice = exception ? "Fix the kernel or its input, or roll back. Do not drain the node."
+                                : "Compare it with a later capture to see whether it moves.";
+    if (!state)
+        return verdict_say(verdict, "%s was captured on request, with no kernel to be seen.", subject);
+    if (subject)
+        verdict_say(verdict, "%s: %s", subject, *kernel ? "kernel" : "a kernel");
+    else
+        verdict_say(verdict, *kernel ? "Kernel" : "A kernel");
+    say_kernel(kernel, verdict);
+    verdict_say(verdict, " %s",
+                !exception                          ? "was running"
+                : json_member(exception, "meaning") ? json_text(exception, "meaning")
+                                                    : "raised an exception");
+    if (json_member(state, "line"))
+        verdict_say(verdict, " at %s:%.0f", text_basename(json_text(state, "file")),
+                    json_number(state, "line"));
+    say_triple(" in block ", json_member(state, "block"), verdict);
+    say_triple(", thread ", json_member(state, "thread"), verdict);
+    verdict_say(verdict, exception ? " (%s)." : "%s.", json_text(exception, "name"));
+    if (*kernel && !json_member(state, "line")) {
+        verdict->unknown = "Which line: the kernel has no line information.";
+        verdict->next = "Build it with nvcc -lineinfo.";
+    }
+}
+
 void verdict_on_device_error(const struct casualty *casualty, const char *subject, struct verdict *verdict)
 {
     const struct occurrence *cause = &casualty->cause;
@@ -67,8 +120,21 @@ void verdict_on_device_error(const struct casualty *casualty, const char *subjec
     const char *meaning = code ? code->meaning : "the driver gave a code that is not in the tables";
     char name[24];
 
+    if (json_member(casualty->debugger.device_state, "exception") && casualty->kind == FINDING_DEVICE_FAULT)
+        return verdict_on_device_state(casualty->debugger.device_state, subject, verdict);
     if (entry && entry->xid->role < XID_PROCESS)
         entry = NULL;
+    if (!vendor && !entry) {
+        verdict_say(verdict, "%s %s.", subject,
+                    casualty->identity.arming.waits
+                        ? "says that it waits on a device exception, which cuda-gdb has not confirmed"
+                        : "wrote a GPU core, which cuda-gdb has not explained");
+        verdict_blame(verdict, BLAME_UNKNOWN, "the exception is not known");
+        verdict->advice = casualty->identity.arming.waits
+                              ? "Run `faultline attach --now PID`, and then end it: it waits for ever."
+                              : "Run `faultline decode` on the core, where there is a cuda-gdb.";
+        return;
+    }
     if (entry && (!code || code->blame == BLAME_UNKNOWN)) {
         blame_by_table(verdict, entry->xid->blame, entry->xid->advice);
         meaning = entry->xid->meaning;
@@ -91,7 +157,7 @@ void verdict_on_device_error(const struct casualty *casualty, const char *subjec
     verdict_say(verdict, "%s).", entry ? log_entry_name(name, sizeof(name), entry) : "");
     if (strstr(casualty->quote, "Assertion") && strstr(casualty->quote, "failed"))
         verdict_say(verdict, " It printed: %s", casualty->quote);
-    else if (verdict->blame != BLAME_HARDWARE && !json_member(casualty->debugger.device_state, "kernels"))
+    else if (verdict->blame != BLAME_HARDWARE)
         admit_unknown_kernel(vendor ? vendor : &vendor_cuda, verdict);
 }
 

@@ -41,13 +41,13 @@ static void add_time(cJSON *object, const char *name, uint64_t wall_time)
     json_add_text(object, name, text);
 }
 
-static void add_verdict(cJSON *root, const struct incident *incident, const struct verdict *verdict)
+static void add_verdict(cJSON *root, enum finding_kind kind, const struct casualty *first,
+                        const struct verdict *verdict)
 {
-    const struct casualty *first = incident_first(incident);
     cJSON *unknown = cJSON_CreateArray();
     struct error text;
 
-    json_add_text(root, "kind", incident_kind_name(incident_kind(incident)));
+    json_add_text(root, "kind", incident_kind_name(kind));
     json_add_text(root, "summary", verdict->summary);
     json_add_text(root, "blame", blame_names[verdict->blame]);
     json_add_text(root, "blame_reason", verdict->grounds);
@@ -207,7 +207,7 @@ char *document_write(const struct incident *incident, const struct verdict *verd
     add_time(root, "time", incident->wall_offset + incident_time(incident));
     json_add_text(root, "node", uname(&system) ? NULL : system.nodename);
     json_add_text(root, "fingerprint", fingerprint);
-    add_verdict(root, incident, verdict);
+    add_verdict(root, incident_kind(incident), first, verdict);
     add_precedents(root, precedents);
     add_log(root, incident);
     if (first && casualty_is_stalled(first))
@@ -229,7 +229,7 @@ cJSON *document_of_log(const struct incident *incident)
     struct verdict verdict;
 
     verdict_reach(incident, &(struct precedents){0}, &verdict);
-    add_verdict(root, incident, &verdict);
+    add_verdict(root, incident_kind(incident), NULL, &verdict);
     if (cause->xid->role < XID_PROCESS)
         cJSON_DeleteItemFromObjectCaseSensitive(root, "kind");
     for (const struct log_entry *entry = incident->log.entries;
@@ -256,5 +256,18 @@ cJSON *document_of_survey(const struct incident *incident)
     for (size_t i = 0; i < incident->count; i++)
         evidence_add(add_member(processes, incident->casualties[i]), incident->casualties[i],
                      incident->casualties[i]->time, true);
+    return root;
+}
+
+cJSON *document_of_device_state(const struct debugger_report *report)
+{
+    cJSON *root = cJSON_CreateObject();
+    struct verdict verdict = {0};
+
+    verdict_on_device_state(report->device_state, NULL, &verdict);
+    add_verdict(root,
+                json_member(report->device_state, "exception") ? FINDING_DEVICE_FAULT : FINDING_SNAPSHOT,
+                NULL, &verdict);
+    evidence_add_debugger(root, report);
     return root;
 }

@@ -11,3 +11,5 @@ char *document_write(const struct incident *incident, const struct verdict *verd
 cJSON *document_of_log(const struct incident *incident);
 /* For one whose casualties only show where a job's ranks stand. */
 cJSON *document_of_survey(const struct incident *incident);
+/* For what a saved core or transcript shows. It refers to the report. */
+cJSON *document_of_device_state(const struct debugger_report *report);

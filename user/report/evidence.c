@@ -240,7 +240,7 @@ static void add_gaps(cJSON *root, const struct casualty *casualty, uint64_t zero
     }
 }
 
-static void add_debugger(cJSON *root, const struct debugger_report *report)
+void evidence_add_debugger(cJSON *root, const struct debugger_report *report)
 {
     cJSON *debugger = cJSON_AddObjectToObject(root, "debugger");
 
@@ -248,6 +248,7 @@ static void add_debugger(cJSON *root, const struct debugger_report *report)
     json_add_text(debugger, "reason", report->reason.text);
     json_add_text(debugger, "path", report->path);
     json_add_text(debugger, "version", report->version.text);
+    json_add_text(debugger, "core", report->core);
     if (report->from_image)
         cJSON_AddTrueToObject(debugger, "from_image");
     add_threads(debugger, &report->threads);
@@ -275,6 +276,6 @@ void evidence_add(cJSON *root, const struct casualty *casualty, uint64_t zero, b
     add_stderr(root, casualty->stderr_tail);
     add_activity(root, casualty, zero);
     add_gaps(root, casualty, zero);
-    if (debugger.status != DEBUGGER_NOT_APPLICABLE)
-        add_debugger(root, &debugger);
+    if (debugger.status != DEBUGGER_NOT_APPLICABLE || *debugger.core)
+        evidence_add_debugger(root, &debugger);
 }

@@ -7,3 +7,4 @@
 void evidence_add_process(cJSON *object, const struct casualty *casualty);
 /* Offsets count from zero. */
 void evidence_add(cJSON *object, const struct casualty *casualty, uint64_t zero, bool with_threads);
+void evidence_add_debugger(cJSON *object, const struct debugger_report *report);

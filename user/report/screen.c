@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "report/device_text.h"
 #include "report/stack_text.h"
 
 #define SHORT_STACK 8
@@ -37,9 +38,10 @@ static const char *name_of(const cJSON *process)
 
 static void print_heading(FILE *out, const cJSON *incident, time_t now)
 {
-    const char *verb = json_member(incident, "churn")  ? "was slowed"
-                       : json_member(incident, "hang") ? "stalled"
-                                                       : "failed";
+    const char *verb = strcmp(json_text(incident, "kind"), "snapshot") == 0 ? "was captured"
+                       : json_member(incident, "churn")                     ? "was slowed"
+                       : json_member(incident, "hang")                      ? "stalled"
+                                                                            : "failed";
     struct tm parts = {0};
     char when[32];
 
@@ -225,8 +227,6 @@ static void print_state(FILE *out, const cJSON *incident)
 static void print_debugger(FILE *out, const cJSON *debugger)
 {
     int threads = cJSON_GetArraySize(json_member(debugger, "threads"));
-    const cJSON *kernel;
-
     if (!debugger)
         return;
     fprintf(out, "DEBUGGER %s", json_text(debugger, "status"));
@@ -234,8 +234,8 @@ static void print_debugger(FILE *out, const cJSON *debugger)
         fprintf(out, ", %d thread%s by %s", threads, threads == 1 ? "" : "s",
                 json_text(debugger, json_member(debugger, "version") ? "version" : "path"));
     fprintf(out, "%s%s\n", json_member(debugger, "reason") ? ": " : "", json_text(debugger, "reason"));
-    cJSON_ArrayForEach (kernel, json_member(json_member(debugger, "device_state"), "kernels"))
-        field(out, "KERNEL", json_text(kernel, "invocation"));
+    if (json_member(debugger, "core"))
+        fprintf(out, "CORE     %s, in the state directory\n", json_text(debugger, "core"));
 }
 
 static void print_unknowns(FILE *out, const cJSON *incident)
@@ -253,16 +253,16 @@ static void print_unknowns(FILE *out, const cJSON *incident)
     }
 }
 
-static void print_verdict(FILE *out, const cJSON *incident)
+static void print_verdict(FILE *out, const cJSON *incident, bool is_whole)
 {
     const char *blame = json_text(incident, "blame");
 
     field(out, "CAUSE", json_text(incident, "summary"));
+    device_text(out, json_member(json_member(incident, "debugger"), "device_state"), is_whole);
     if (*blame)
         fprintf(out, "BLAME    %c%s: %s.\n", toupper((unsigned char)*blame), blame + 1,
                 json_text(incident, "blame_reason"));
     field(out, "DO NOW", json_text(incident, "advice"));
-    print_where(out, incident);
 }
 
 void screen_explain(FILE *out, const cJSON *incident, time_t now, bool all_threads)
@@ -271,7 +271,8 @@ void screen_explain(FILE *out, const cJSON *incident, time_t now, bool all_threa
     bool is_crash = strcmp(json_text(incident, "kind"), "crash") == 0;
 
     print_heading(out, incident, now);
-    print_verdict(out, incident);
+    print_verdict(out, incident, all_threads);
+    print_where(out, incident);
     print_state(out, incident);
     print_address(out, json_member(incident, "fault_address"));
     print_timeline(out, incident, all_threads);
@@ -300,13 +301,22 @@ void screen_explain_log(FILE *out, const cJSON *episode)
 
     fprintf(out, "Line %.0f%s%s\n", json_number(episode, "line"), json_member(episode, "kind") ? ": " : "",
             json_text(episode, "kind"));
-    print_verdict(out, episode);
+    print_verdict(out, episode, false);
+    print_where(out, episode);
     cJSON_ArrayForEach (entry, json_member(episode, "kernel_log")) {
         field(out, label, json_text(entry, "text"));
         label = "";
     }
     if (json_member(episode, "lines_omitted"))
         fprintf(out, "         (and %.0f more)\n", json_number(episode, "lines_omitted"));
+}
+
+void screen_explain_device(FILE *out, const cJSON *document, bool is_whole)
+{
+    print_verdict(out, document, is_whole);
+    field(out, "NOTE", json_text(json_member(document, "debugger"), "reason"));
+    print_unknowns(out, document);
+    field(out, "NEXT", json_text(document, "next"));
 }
 
 static const cJSON *find_process(const cJSON *job, double pid)

@@ -16,3 +16,5 @@ void screen_list_row(FILE *out, const cJSON *incident);
 void screen_explain_log(FILE *out, const cJSON *episode);
 /* Where the ranks of one living job stand. */
 void screen_show_job(FILE *out, const cJSON *job, bool whole_stacks);
+/* What a saved core or transcript shows. */
+void screen_explain_device(FILE *out, const cJSON *document, bool is_whole);

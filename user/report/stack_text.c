@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#define LONGEST_NAME 200
+
 void stack_text_frame(FILE *out, const cJSON *frame)
 {
     if (json_member(frame, "line"))
@@ -10,8 +12,10 @@ void stack_text_frame(FILE *out, const cJSON *frame)
         fprintf(out, "%s+%s", json_text(frame, "module"), json_text(frame, "offset"));
     else
         fputs(text_basename(json_text(frame, json_member(frame, "file") ? "file" : "address")), out);
-    if (json_member(frame, "function"))
-        fprintf(out, " in %s", json_text(frame, "function"));
+    const char *function = json_text(frame, "function");
+    size_t shown = text_prefix(function, LONGEST_NAME);
+    if (*function)
+        fprintf(out, " in %.*s%s", (int)shown, function, function[shown] ? "..." : "");
 }
 
 void stack_text_frames(FILE *out, const char *label, const cJSON *frames, int most)

@@ -84,14 +84,13 @@ bool devices_is_pci_name(const char *name)
 
 bool devices_are_open(const struct target *target)
 {
-    AUTO_FD int fd = openat(target->proc, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    DIR *directory = file_list(target->proc, "fd");
     bool found = false;
     struct dirent *entry;
 
     if (!directory)
         return false;
-    take_fd(&fd);
+
     for (size_t seen = 0; !found && seen < MAX_DESCRIPTORS && (entry = readdir(directory)); seen++) {
         char path[16] = "";
         found = readlinkat(dirfd(directory), entry->d_name, path, sizeof(path) - 1) > 0 &&

@@ -33,14 +33,13 @@ static void add_own(int proc, struct effort *effort)
 
 static void add_tree(int proc, int generations, int *files_left, struct effort *effort)
 {
-    AUTO_FD int fd = openat(proc, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *threads = fd < 0 || !generations ? NULL : fdopendir(fd);
+    DIR *threads = generations ? file_list(proc, "task") : NULL;
     char path[300];
 
     add_own(proc, effort);
     if (!threads)
         return;
-    take_fd(&fd);
+
     for (struct dirent *thread; --*files_left > 0 && (thread = readdir(threads));) {
         AUTO_BUFFER struct buffer children = {0};
         snprintf(path, sizeof(path), "%s/children", thread->d_name);

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "target/mappings.h"
+#include "vendor/arming.h"
 
 #define MAX_PROC_FILE (256 << 10)
 #define CONTAINER_ID_DIGITS 64
@@ -26,6 +27,25 @@ static const char *variable(const struct buffer *environment, const char *const 
                 return entry + length + 1;
     }
     return NULL;
+}
+
+static const char *value_of(const struct buffer *environment, const char *name)
+{
+    const char *value = variable(environment, (const char *const[]){name, NULL});
+
+    return value ? value : "";
+}
+
+static void read_arming(struct arming_state *arming, const struct buffer *environment, int proc)
+{
+    arming->has_marker = strcmp(value_of(environment, ARMING_MARKER), "wait") == 0;
+    arming->waits = strtol(value_of(environment, ARMING_WAITS), NULL, 10);
+    arming->dumps = strtol(value_of(environment, ARMING_DUMPS), NULL, 10);
+    arming->is_triggered = strtol(value_of(environment, ARMING_TRIGGERED), NULL, 10);
+    TEXT_COPY(arming->core_file, value_of(environment, ARMING_CORE_FILE));
+    TEXT_COPY(arming->pipe, value_of(environment, ARMING_PIPE));
+    if (readlinkat(proc, "cwd", arming->directory, sizeof(arming->directory) - 1) < 0)
+        TEXT_COPY(arming->directory, "/");
 }
 
 static void read_environment(struct identity *identity, int proc, uint32_t uid)
@@ -52,6 +72,7 @@ static void read_environment(struct identity *identity, int proc, uint32_t uid)
 
     if (number && strlen(number) < 10 && !number[strspn(number, "0123456789")])
         TEXT_COPY(identity->rank, number);
+    read_arming(&identity->arming, &environment, proc);
     TEXT_COPY(identity->slurm_job, variable(&environment, slurm));
     TEXT_COPY(identity->visible_devices, variable(&environment, visible));
     TEXT_COPY(identity->granted_devices, variable(&environment, granted));
@@ -165,6 +186,7 @@ void identity_read_secrets(int proc, struct buffer *secrets)
 void identity_share_job(struct identity *identity, const struct identity *other)
 {
     *identity = *other;
+    identity->arming = (struct arming_state){0};
     *identity->executable = '\0';
     *identity->rank = '\0';
 }

@@ -1,10 +1,19 @@
 /* Who a process is, in the words that its owner would use. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/file.h"
 #include "bpf/contract.h"
+
+/* How its environment tells the driver to meet a device exception. */
+struct arming_state {
+    bool has_marker; /* `arm` asked it to wait */
+    bool waits, dumps, is_triggered;
+    char core_file[256], pipe[128];
+    char directory[256]; /* where it started, for a relative core_file */
+};
 
 /* Unknown parts are empty. */
 struct identity {
@@ -16,8 +25,9 @@ struct identity {
     char slurm_job[24];
     char visible_devices[384]; /* the list from which its device numbers count */
     char granted_devices[384]; /* the list that its container was given */
-    uint64_t workload;         /* equal for the restarts of one job */
-    uint64_t job_key;          /* equal for the processes of one job; zero if its surroundings do not say */
+    struct arming_state arming;
+    uint64_t workload; /* equal for the restarts of one job */
+    uint64_t job_key;  /* equal for the processes of one job; zero if its surroundings do not say */
 };
 
 /* Reads what it can through the process's directory in /proc. */

@@ -107,6 +107,40 @@ int target_open(struct target *target)
     return -ESRCH;
 }
 
+int target_open_pid(struct target *target, uint32_t pid)
+{
+    AUTO_BUFFER struct buffer stat = {0};
+    AUTO_BUFFER struct buffer status = {0};
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%u", pid);
+    AUTO_FD int proc = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const char *ticks = stat_field(proc, START_TIME_FIELD, &stat);
+    const char *name = ticks ? strchr(stat.data, '(') : NULL;
+    if (!name || file_read(proc, "status", 1 << 20, &status))
+        return -ESRCH;
+
+    struct who who = {
+        .born_boottime_ns = strtoull(ticks, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK)),
+        .pid = pid,
+        .ns_pid = status_last_number(status.data, "NSpid"),
+        .uid = status_last_number(status.data, "Uid"),
+    };
+    snprintf(who.comm, sizeof(who.comm), "%.*s", (int)(strrchr(name, ')') - name - 1), name + 1);
+    target_init(target, &who);
+    return target_open(target);
+}
+
+uint32_t status_last_number(const char *status, const char *name)
+{
+    char heading[32];
+
+    snprintf(heading, sizeof(heading), "\n%s:", name);
+    const char *line = strstr(status, heading);
+    const char *last = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
+    return last ? strtoul(last, NULL, 10) : 0;
+}
+
 bool target_is_alive(const struct target *target)
 {
     return target->pidfd >= 0 && poll(&(struct pollfd){.fd = target->pidfd, .events = POLLIN}, 1, 0) == 0;

@@ -27,6 +27,10 @@ void target_close(struct target *target);
 /* Opens the handles and reads identity and mappings. -ESRCH if the process is gone; the target then has
  * the agent's root, if that was its own too. May block. */
 int target_open(struct target *target);
+/* The same from a pid alone, for when there is no BPF to say who it is. */
+int target_open_pid(struct target *target, uint32_t pid);
+/* The last number on that line of a status file in /proc; zero if there is none. */
+uint32_t status_last_number(const char *status, const char *name);
 bool target_is_alive(const struct target *target);
 /* By a signal, not by a tracer. */
 bool target_is_stopped(const struct target *target);

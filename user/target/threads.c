@@ -1,5 +1,6 @@
 #include "target/threads.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "arch/arch.h"
@@ -57,4 +58,30 @@ void thread_snapshot(const struct thread_state *thread, int memory, struct snaps
     size_t kept = got > 0 ? got : 0;
 
     memset(snapshot->stack + kept, 0, sizeof(snapshot->stack) - kept);
+}
+
+int threads_read(const struct target *target, struct threads *threads)
+{
+    DIR *directory = file_list(target->proc, "task");
+    char path[300];
+
+    *threads = (struct threads){0};
+    for (struct dirent *entry; directory && (entry = readdir(directory));) {
+        AUTO_BUFFER struct buffer status = {0};
+        snprintf(path, sizeof(path), "%s/status", entry->d_name);
+        if (*entry->d_name == '.' || file_read(dirfd(directory), path, 1 << 20, &status))
+            continue;
+        struct thread_state *more = reallocarray(threads->items, threads->count + 1, sizeof(*more));
+        if (!more)
+            break;
+        threads->items = more;
+        more[threads->count++] = (struct thread_state){
+            .tid = strtoul(entry->d_name, NULL, 10),
+            .ns_tid = status_last_number(status.data, "NSpid"),
+            .tracer = status_last_number(status.data, "TracerPid"),
+        };
+    }
+    if (directory)
+        closedir(directory);
+    return threads->count ? 0 : -ESRCH;
 }

@@ -21,3 +21,5 @@ int threads_await_stop(struct kernel *kernel, const struct target *target, struc
 
 /* memory is the process's /proc/PID/mem. */
 void thread_snapshot(const struct thread_state *thread, int memory, struct snapshot *snapshot);
+/* From /proc, and so only the tids and tracers. */
+int threads_read(const struct target *target, struct threads *threads);

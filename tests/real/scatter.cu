@@ -1,0 +1,4 @@
+__global__ void scatter(int *out, int stride)
+{
+    out[threadIdx.x * stride] = stride;
+}

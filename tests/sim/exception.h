@@ -1,0 +1,8 @@
+/* What NVIDIA's driver does about a device exception, as its environment and a debugger ask. SIM_CORE names
+ * the file that stands for its GPU core. */
+#pragma once
+
+/* Stops for a debugger that is there, or waits for one, or writes a core and aborts; or does nothing. */
+void exception_raise(void);
+/* Opens the pipe for user-triggered cores, if they are on. */
+void exception_open_pipe(void);

@@ -1,0 +1,167 @@
+#include "agent/cores.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "format/gpu_core.h"
+
+#define MAX_ENTRIES 100000
+#define CORES "cores"
+
+/* As a shell pattern: the pid is known, and the time and the job's own host name are not. */
+static void expand(char *out, size_t size, const char *template, uint32_t ns_pid)
+{
+    size_t used = 0;
+
+    for (*out = '\0'; *template && used + 16 < size; template ++) {
+        if (*template != '%' || !template[1] || !strchr("pth", template[1]))
+            used += snprintf(out + used, size - used, strchr("*?[\\", *template) ? "\\%c" : "%c", *template);
+        else if (*++template == 'p')
+            used += snprintf(out + used, size - used, "%u", ns_pid);
+        else
+            used += snprintf(out + used, size - used, "*");
+    }
+}
+
+bool cores_trigger(const struct target *target)
+{
+    const char *named = target->identity.arming.pipe;
+    DIR *descriptors = target->identity.arming.is_triggered ? file_list(target->proc, "fd") : NULL;
+    char pattern[PATH_MAX] = "corepipe*";
+    bool is_sent = false;
+    struct stat status;
+
+    if (*named)
+        expand(pattern, sizeof(pattern), text_basename(named), target->who.ns_pid);
+    for (struct dirent *entry; descriptors && !is_sent && (entry = readdir(descriptors));) {
+        char path[PATH_MAX] = "";
+        if (readlinkat(dirfd(descriptors), entry->d_name, path, sizeof(path) - 1) <= 0 ||
+            fnmatch(pattern, text_basename(path), 0))
+            continue;
+        AUTO_FD int location = openat(dirfd(descriptors), entry->d_name, O_PATH | O_CLOEXEC);
+        if (fstat(location, &status) || !S_ISFIFO(status.st_mode) || status.st_uid != target->who.uid)
+            continue;
+        snprintf(path, sizeof(path), "/proc/self/fd/%d", location);
+        AUTO_FD int pipe = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+        is_sent = write(pipe, "1", 1) == 1;
+    }
+    if (descriptors)
+        closedir(descriptors);
+    return is_sent;
+}
+
+static bool is_its_own(int file, const struct target *target)
+{
+    struct stat status;
+
+    return fstat(file, &status) == 0 && status.st_uid == target->who.uid &&
+           (uint64_t)status.st_mtime + 1 >= clock_to_wall(target->who.born_ns) / SECOND &&
+           gpu_core_check(file) == CORE_WHOLE;
+}
+
+int cores_find(const struct target *target)
+{
+    const struct arming_state *arming = &target->identity.arming;
+    const char *template = *arming->core_file ? arming->core_file : "core_%t_%h_%p.nvcudmp";
+    char pattern[PATH_MAX];
+    char path[PATH_MAX];
+    struct dirent *entry;
+    int found = -ENOENT;
+
+    snprintf(path, sizeof(path), "%s/%.*s", *template == '/' ? "" : arming->directory,
+             (int)(text_basename(template) - template), template);
+    expand(pattern, sizeof(pattern), text_basename(template), target->who.ns_pid);
+    AUTO_FD int location = file_locate_in_root(target->root, path);
+    DIR *directory = file_list(location, ".");
+    for (size_t seen = 0; directory && found < 0 && seen < MAX_ENTRIES && (entry = readdir(directory));
+         seen++) {
+        AUTO_FD int file =
+            fnmatch(pattern, entry->d_name, 0) ? -1 : file_open_in_root(location, entry->d_name);
+        if (file >= 0 && is_its_own(file, target))
+            found = take_fd(&file);
+    }
+    if (directory)
+        closedir(directory);
+    return found;
+}
+
+/* Names begin with the time, so the least is the oldest. */
+static uint64_t measure(int state, char oldest[NAME_MAX + 1])
+{
+    DIR *directory = file_list(state, CORES);
+    uint64_t total = 0;
+    struct stat status;
+
+    *oldest = '\0';
+    for (struct dirent *entry; directory && (entry = readdir(directory));) {
+        if (fstatat(dirfd(directory), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
+            !S_ISREG(status.st_mode))
+            continue;
+        total += status.st_size;
+        if (!*oldest || strcmp(entry->d_name, oldest) < 0)
+            text_copy(oldest, NAME_MAX + 1, entry->d_name);
+    }
+    if (directory)
+        closedir(directory);
+    return total;
+}
+
+void cores_account(struct services *services)
+{
+    AUTO_FD int state = open(services->state_dir, O_PATH | O_CLOEXEC);
+    char oldest[NAME_MAX + 1];
+
+    store_reserve(services->store, measure(state, oldest));
+}
+
+static int copy_in(int state, const char *name, int core, off_t size)
+{
+    AUTO_FD int copy = openat(state, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    off_t done = 0;
+
+    while (copy >= 0 && done < size && sendfile(copy, core, &done, size - done) > 0)
+        continue;
+    if (done == size)
+        return 0;
+    int result = error_negative(errno);
+    unlinkat(state, name, 0);
+    return result;
+}
+
+int cores_keep(struct services *services, int core, uint32_t pid, char *name, size_t size,
+               struct error *error)
+{
+    /* The rest is the incidents', which say more for their size. */
+    uint64_t room = services->quota / 4 * 3;
+    AUTO_FD int state = open(services->state_dir, O_PATH | O_CLOEXEC);
+    char oldest[NAME_MAX + 1];
+    char path[PATH_MAX];
+    struct stat status;
+
+    if (fstat(core, &status) || (uint64_t)status.st_size > room)
+        return error_set(error, EFBIG, "its GPU core of %s does not fit into --quota",
+                         text_from_bytes(path, sizeof(path), status.st_size));
+    pthread_mutex_lock(&services->cores_lock);
+    mkdirat(state, CORES, 0700);
+    while (measure(state, oldest) + status.st_size > room &&
+           snprintf(path, sizeof(path), CORES "/%s", oldest) && !unlinkat(state, path, 0))
+        log_line("--quota pushed out the GPU core %s", oldest);
+    snprintf(name, size, CORES "/%" PRIu64 "-%u.nvcudmp",
+             (uint64_t)(clock_to_wall(clock_now()) / MILLISECOND), pid);
+    int result = copy_in(state, name, core, status.st_size);
+    cores_account(services);
+    pthread_mutex_unlock(&services->cores_lock);
+    if (!result)
+        return 0;
+    *name = '\0';
+    return error_set(error, -result, "its GPU core could not be kept: %s", strerror(-result));
+}

@@ -1,0 +1,15 @@
+/* What `attach` writes for programs: its own JSON, and the documents of vram_excep and gpudiag. */
+#pragma once
+
+#include "attach/preflight.h"
+
+#define NOT_PARSED "the dump was not parsed, as --no-parse says"
+
+/* vram_excep's report on one catch, or JSON null without an incident. */
+cJSON *document_of_report(const struct attach_options *options, const char *dump_file, const cJSON *incident);
+/* The run as it stands, in the format that the options name. */
+cJSON *document_of_run(const struct ledger *ledger, const struct quarry *quarries, size_t count);
+/* One line for a log collector. */
+void document_append_to_ilog(struct ledger *ledger, uint32_t pid, const cJSON *outcome);
+/* Indented by two spaces, with a final newline. The caller frees it. */
+char *document_print(const cJSON *document);

@@ -1,0 +1,149 @@
+#include "escalate/session.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+#define DETACH_TIME (100 * MILLISECOND)
+
+/* A process in the job's PID namespace must not offer the job a handle on the agent's own file. */
+static int sealed_copy_of_program(void)
+{
+    AUTO_FD int program = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    AUTO_FD int copy = memfd_create("faultline", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    ssize_t sent = -1;
+
+    while (program >= 0 && copy >= 0 && (sent = sendfile(copy, program, NULL, 1 << 30)) > 0)
+        continue;
+    if (sent < 0 || fcntl(copy, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE))
+        return -errno;
+    return take_fd(&copy);
+}
+
+static int write_request(const struct debugger_job *job, const struct candidate *candidate,
+                         enum launch_mode mode)
+{
+    AUTO_FD int request = memfd_create("launch", MFD_CLOEXEC);
+    struct launch launch = {
+        .deadline = job->deadline,
+        .pid = job->target ? job->target->who.pid : 0,
+        .faulting_tid = job->faulting_tid,
+        .lowest_tid = UINT32_MAX,
+        .from_image = candidate->from_image,
+        .has_target = job->target != NULL,
+        .mode = mode,
+    };
+
+    TEXT_COPY(launch.path, candidate->path);
+    for (size_t i = 0; job->target && i <= job->threads->count; i++) {
+        uint32_t tid = i ? job->threads->items[i - 1].ns_tid : job->target->who.ns_pid;
+        launch.lowest_tid = tid < launch.lowest_tid ? tid : launch.lowest_tid;
+        launch.highest_tid = tid > launch.highest_tid ? tid : launch.highest_tid;
+    }
+    return request < 0 || file_write(request, &launch, sizeof(launch)) ? -errno : take_fd(&request);
+}
+
+static int start_launcher(const struct debugger_job *job, const struct candidate *candidate,
+                          enum launch_mode mode, int socket, struct child *launcher)
+{
+    const struct target *target = job->target;
+    AUTO_FD int request = write_request(job, candidate, mode);
+    AUTO_FD int program = request < 0 ? request : sealed_copy_of_program();
+    struct tripwire wire = TRIPWIRE_NONE;
+    int result = program < 0 ? program : target ? tripwire_new(&wire, (pid_t)target->who.pid, SIGCONT) : 0;
+    struct child_options options = {
+        .helper = LAUNCH_HELPER,
+        .fds = {socket, socket, socket, request, target ? target->pidfd : -1, target ? target->proc : -1,
+                target                ? target->root
+                : mode == LAUNCH_CORE ? job->core
+                                      : -1,
+                wire.ends[0], wire.ends[1]},
+        .fd_count = LAUNCH_FDS,
+        .executable = program,
+    };
+
+    if (!result && target && !target_is_alive(target))
+        result = -ESRCH;
+    if (!result && target && job->guard)
+        result = guard_share_wire(job->guard, target->who.pid, job->ticket, &wire);
+    if (!result)
+        result = child_start(&options, launcher);
+    tripwire_close(&wire);
+    return result;
+}
+
+/* Returns our end of the debugger's socket. */
+static int launch(const struct debugger_job *job, const struct candidate *candidate, enum launch_mode mode,
+                  struct child *launcher, struct error *error)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return error_errno(error, "cannot start it");
+    AUTO_FD int ours = ends[0];
+    int result = start_launcher(job, candidate, mode, ends[1], launcher);
+    close(ends[1]);
+    return result ? error_set(error, -result, "cannot start it: %s", strerror(-result)) : take_fd(&ours);
+}
+
+int session_start(struct session *session, const struct debugger_job *job, const struct candidate *candidate,
+                  enum launch_mode mode, struct error *error)
+{
+    *session = (struct session){
+        .mode = mode,
+        .capture = {.target = job->target,
+                    .from_image = candidate->from_image,
+                    .wrap_up = job->deadline - DETACH_TIME},
+    };
+    for (size_t i = 0; mode == LAUNCH_HOST && i < job->threads->count; i++)
+        if (job->threads->items[i].tid == job->faulting_tid)
+            session->capture.faulting_ns_tid = job->threads->items[i].ns_tid;
+    if (job->target)
+        reading_list_make(&session->capture.reading_list, job->target,
+                          mode == LAUNCH_HOST ? job->stacks : NULL);
+
+    int socket = launch(job, candidate, mode, &session->launcher, error);
+    if (socket < 0)
+        return socket;
+    session->capture.mi = mi_new(socket, job->deadline, job->cancel);
+    return session->capture.mi ? 0 : error_set(error, ENOMEM, "out of memory");
+}
+
+void session_end(struct session *session)
+{
+    if (session->launcher.pid)
+        kill(session->launcher.pid, SIGTERM);
+    /* It must not block on what it prints as it goes. */
+    if (session->capture.mi && session->mode == LAUNCH_DEVICE)
+        mi_drain(session->capture.mi, clock_now() + LAUNCH_GRACE);
+    child_finish(&session->launcher, clock_now() + DETACH_TIME);
+    mi_free(session->capture.mi);
+}
+
+int session_read_version(const struct debugger_job *job, const struct candidate *candidate,
+                         struct debugger_version *version, struct error *error)
+{
+    AUTO_BUFFER struct buffer banner = {0};
+    struct child launcher = {0};
+    AUTO_FD int socket = launch(job, candidate, LAUNCH_VERSION, &launcher, error);
+
+    *version = (struct debugger_version){0};
+    if (socket < 0)
+        return socket;
+    file_read_fd(socket, 1 << 16, job->deadline, &banner);
+    child_finish(&launcher, clock_now() + DETACH_TIME);
+    if (!banner.size)
+        return error_set(error, ENODATA, "it printed no version");
+    choose_read_banner(banner.data, version);
+    if (!*version->text)
+        return error_set(error, ENODATA, "its version is unknown; it said: %.*s",
+                         (int)strcspn(banner.data, "\n"), banner.data);
+    return 0;
+}

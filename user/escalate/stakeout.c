@@ -1,0 +1,259 @@
+#include "escalate/stakeout.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "escalate/dump.h"
+#include "escalate/session.h"
+#include "format/transcript.h"
+#include "target/devices.h"
+#include "target/python.h"
+
+/* Runtimes take such signals all the time, and each capture is a pause. */
+#define MOST_HANDLED_CAPTURES 3
+#define HANDLER_TIME (10 * SECOND)
+
+struct post {
+    const struct stakeout *stakeout;
+    const struct debugger_job *job;
+    struct session session;
+    struct mi *mi;
+    struct catch *catch;
+    unsigned handled_captures;
+};
+
+void catch_clear(struct catch *catch)
+{
+    debugger_report_clear(&catch->report);
+    free(catch->transcript);
+    *catch = (struct catch){0};
+}
+
+static void keep_transcript(struct post *post)
+{
+    free(post->catch->transcript);
+    post->catch->transcript = strdup(mi_transcript(post->mi));
+}
+
+static uint64_t evaluate(struct mi *mi, const char *expression)
+{
+    AUTO_JSON cJSON *answer = NULL;
+    struct error ignored;
+
+    mi_command(mi, &answer, &ignored, "-data-evaluate-expression \"(long) %s\"", expression);
+    return strtoll(json_text(answer, "value"), NULL, 0);
+}
+
+static void add_python_section(struct mi *mi, const struct stacks *stacks)
+{
+    for (const struct stack *stack = stacks->items; stack < stacks->items + stacks->count; stack++)
+        for (size_t i = 0; i < stack->python_count; i++)
+            mi_annotate(mi, "Thread %u: File \"%s\", line %u, in %s\n", stack->ns_tid, stack->python[i].file,
+                        stack->python[i].line, stack->python[i].function);
+}
+
+/* What was printed before a failure is kept. */
+static int capture(struct post *post, int signal, struct error *error)
+{
+    struct catch *catch = post->catch;
+    struct debugger_report *report = &catch->report;
+    const struct target *target = post->job->target;
+    struct transcript parsed;
+
+    catch->time = clock_now();
+    catch->signal = signal;
+    catch->signal_code = signal ? (int)evaluate(post->mi, "$_siginfo.si_code") : 0;
+    catch->signal_address =
+        catch->signal_code > 0 ? evaluate(post->mi, "$_siginfo._sifields._sigfault.si_addr") : 0;
+    stacks_free(&report->threads);
+    cJSON_Delete(report->device_state);
+
+    int result = dump_sections(post->mi, report->version.is_cuda, target != NULL, error);
+    if (!result && target) {
+        result = capture_threads(&post->session.capture, &report->threads, error);
+        python_read_stacks(target, &report->threads);
+        add_python_section(post->mi, &report->threads);
+    }
+    if (!result)
+        mi_annotate(post->mi, "\n" DUMP_END "\n");
+    keep_transcript(post);
+    transcript_parse(mi_transcript(post->mi), false, &parsed);
+    report->device_state = parsed.device_state;
+    catch->kind = json_member(parsed.device_state, "exception") ? CATCH_EXCEPTION
+                  : signal                                      ? CATCH_SIGNAL
+                  : result                                      ? CATCH_NOTHING
+                                                                : CATCH_SNAPSHOT;
+    if (*parsed.failure && !result)
+        error_format(&report->reason, "the device attach failed: %s", parsed.failure);
+    return result;
+}
+
+static int fatal_signal_named(const char *name)
+{
+    static const int fatal[] = {SIGSEGV, SIGABRT, SIGFPE, SIGBUS, SIGILL, SIGSYS};
+
+    for (size_t i = 0; i < COUNT(fatal); i++)
+        if (text_starts(name, "SIG") && strcmp(name + 3, sigabbrev_np(fatal[i])) == 0)
+            return fatal[i];
+    return 0;
+}
+
+static bool shows_exception(struct mi *mi)
+{
+    struct transcript parsed;
+
+    transcript_parse(mi_transcript(mi), false, &parsed);
+    AUTO_JSON cJSON *state = parsed.device_state;
+    return json_member(state, "exception");
+}
+
+static bool is_echo_of_catch(const struct catch *catch)
+{
+    return catch->kind == CATCH_SIGNAL && clock_now() - catch->time - catch->paused < HANDLER_TIME;
+}
+
+/* Returns 1 if the watch goes on. A handled signal's capture stands only if the process soon dies. */
+static int on_stop(struct post *post, const cJSON *stop, struct error *error)
+{
+    const char *name = json_text(stop, "signal-name");
+    struct catch *catch = post->catch;
+    int signal = fatal_signal_named(name);
+    uint64_t began = clock_now();
+    int result = 0;
+
+    if (text_starts(json_text(stop, "reason"), "exited")) {
+        catch->has_exited = true;
+        catch->kind = is_echo_of_catch(catch) && !strstr(json_text(stop, "reason"), "normally")
+                          ? catch->kind
+                          : CATCH_NOTHING;
+        return 0;
+    }
+    bool is_exception = text_starts(name, "CUDA_EXCEPTION") || shows_exception(post->mi);
+    bool is_handled = signal && target_handles(post->job->target, signal);
+    bool is_reraise =
+        signal && !is_handled && is_echo_of_catch(catch) && (int)evaluate(post->mi, "$_siginfo.si_code") <= 0;
+    if (is_exception ||
+        (signal && !is_reraise && (!is_handled || post->handled_captures++ < MOST_HANDLED_CAPTURES))) {
+        result = capture(post, signal, error);
+        catch->paused = clock_now() - began;
+    }
+    return result ? result : !is_exception && (!signal || is_handled);
+}
+
+static int keep_watch(struct post *post, struct error *error)
+{
+    const char *resume = "-exec-continue";
+    int result = 1;
+
+    while (result > 0) {
+        AUTO_JSON cJSON *stop = NULL;
+        mi_clear_transcript(post->mi);
+        mi_set_deadline(post->mi, post->stakeout->until);
+        if ((result = mi_command(post->mi, NULL, error, "%s", resume)) ||
+            (result = mi_await_stop(post->mi, &stop, error))) {
+            post->catch->kind = CATCH_NOTHING;
+            return result == -ETIMEDOUT ? 0 : result;
+        }
+        mi_set_deadline(post->mi, clock_now() + post->stakeout->most_pause);
+        /* gdb takes SIGINT for its own, but here it can only be the job's. */
+        resume = strcmp(json_text(stop, "signal-name"), "SIGINT") == 0
+                     ? "-interpreter-exec console \"signal SIGINT\""
+                     : "-exec-continue";
+        result = on_stop(post, stop, error);
+    }
+    return result;
+}
+
+static int read_banner(struct post *post, const struct candidate *candidate, struct error *error)
+{
+    struct debugger_report *report = &post->catch->report;
+    int result = mi_command(post->mi, NULL, error, "-gdb-version");
+
+    if (!result)
+        choose_read_banner(mi_console(post->mi), &report->version);
+    if (!result && candidate->needs_recent_cuda && !choose_is_recent_cuda(&report->version))
+        return error_set(error, ENOTSUP, "not cuda-gdb 12.6 or later");
+    mi_clear_transcript(post->mi);
+    return result;
+}
+
+static int attach_and_watch(struct post *post, struct error *error)
+{
+    const struct stakeout *stakeout = post->stakeout;
+    uint64_t began = clock_now();
+    /* With no device open there is no device to attach to, and cuda-gdb is safer not trying. */
+    int result = capture_attach(&post->session.capture,
+                                stakeout->insists_on_device || devices_are_open(post->job->target), error);
+
+    if (result)
+        return result;
+    if (stakeout->on_attached)
+        stakeout->on_attached(stakeout->context);
+    if (stakeout->until && !shows_exception(post->mi))
+        return keep_watch(post, error);
+    result = capture(post, 0, error);
+    post->catch->paused = clock_now() - began;
+    return result;
+}
+
+static void finish(struct post *post, const struct candidate *candidate, int result,
+                   const struct error *error)
+{
+    struct catch *catch = post->catch;
+    struct debugger_report *report = &catch->report;
+
+    if (!catch->transcript && post->mi)
+        keep_transcript(post);
+    session_end(&post->session);
+    TEXT_COPY(report->path, candidate->path);
+    report->from_image = candidate->from_image;
+    catch->was_cancelled = result == -ECANCELED;
+    report->status = catch->kind == CATCH_EXCEPTION ? DEBUGGER_CAPTURED : debugger_status_of(result);
+    if (result)
+        report->reason = *error;
+}
+
+void stakeout_run(const struct stakeout *stakeout, struct debugger_job job, const struct candidate *candidate,
+                  struct catch *catch)
+{
+    struct post post = {.stakeout = stakeout, .job = &job, .catch = catch};
+    uint64_t attached_by = clock_now() + stakeout->most_pause;
+    struct error error;
+
+    *catch = (struct catch){0};
+    job.deadline = stakeout->until ? stakeout->until + stakeout->most_pause : attached_by;
+    int result = session_start(&post.session, &job, candidate, LAUNCH_DEVICE, &error);
+    if ((post.mi = post.session.capture.mi))
+        mi_set_deadline(post.mi, attached_by);
+    if (!result && !(result = read_banner(&post, candidate, &error)))
+        result = attach_and_watch(&post, &error);
+    /* The detach hands a fatal signal on to the program. */
+    if (!result && catch->kind && !catch->has_exited)
+        mi_command(post.mi, NULL, &error, "-target-detach");
+    /* A container's pid 1 takes the debugger with it. */
+    if (result && result != -ECANCELED && !target_is_alive(job.target)) {
+        catch->has_exited = true;
+        result = catch->kind || stakeout->until ? 0 : result;
+    }
+    finish(&post, candidate, result, &error);
+}
+
+void stakeout_read_core(int core, uint64_t deadline, int cancel, const struct candidate *candidate,
+                        struct catch *catch)
+{
+    struct debugger_job job = {.core = core, .deadline = deadline, .cancel = cancel};
+    struct post post = {.job = &job, .catch = catch};
+    struct error error;
+
+    *catch = (struct catch){0};
+    int result = session_start(&post.session, &job, candidate, LAUNCH_CORE, &error);
+    post.mi = post.session.capture.mi;
+    if (!result && !(result = read_banner(&post, candidate, &error)) && !catch->report.version.is_cuda)
+        result = error_set(&error, ENOTSUP, "not cuda-gdb");
+    if (!result && !(result = mi_type(post.mi, "target cudacore " LAUNCH_CORE_PATH, &error)))
+        result = capture(&post, 0, &error);
+    finish(&post, candidate, result, &error);
+}

@@ -1,0 +1,11 @@
+/* Tells a GPU core file by its ELF header. cuda-gdb does the reading. */
+#pragma once
+
+enum core_check {
+    CORE_NOT_ELF,
+    CORE_OTHER_ELF,
+    CORE_CUT_OFF,
+    CORE_WHOLE,
+};
+
+enum core_check gpu_core_check(int file);

@@ -1,0 +1,61 @@
+#include "report/filing.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "incident/fingerprint.h"
+#include "report/document.h"
+
+static size_t list_parties(const struct incident *incident, struct store_party parties[MAX_CASUALTIES + 1])
+{
+    const struct log_entry *cause = incident_log_cause(incident);
+    size_t count = 0;
+
+    for (; count < incident->count; count++) {
+        const struct casualty *casualty = incident->casualties[count];
+        bool counts = casualty->kind == FINDING_DEVICE_FAULT;
+        /* A peer's device is not the one that failed. */
+        parties[count] = (struct store_party){
+            .pid = casualty->who.pid,
+            .pod = casualty->identity.pod,
+            .job = casualty->identity.job,
+            .container = casualty->identity.container,
+            .device = !count || !incident_is_hardware(incident) ? casualty->device : NULL,
+            .fingerprint = counts ? fingerprint_of_casualty(casualty) : 0,
+        };
+    }
+    if (cause && incident->log.count)
+        parties[count++] = (struct store_party){.device = cause->device};
+    return count;
+}
+
+char *filing_store(struct store *store, const struct incident *incident, bool is_provisional,
+                   struct verdict *verdict)
+{
+    struct store_party parties[MAX_CASUALTIES + 1];
+    struct error error = {"out of memory"};
+    struct precedents precedents = {0};
+    struct store_row row = {
+        .id = incident->id,
+        .wall_time = incident->wall_offset + incident_time(incident),
+        .fingerprint = fingerprint_of_incident(incident),
+        .is_hardware = incident_is_hardware(incident),
+        .is_provisional = is_provisional,
+        .parties = parties,
+        .party_count = list_parties(incident, parties),
+    };
+    if (store)
+        store_recall(store, &row, &precedents);
+    verdict_reach(incident, &precedents, verdict);
+    char *document = document_write(incident, verdict, &precedents);
+    row.document = document;
+
+    int evicted = !store ? 0 : document ? store_put(store, &row, &error) : -ENOMEM;
+    if (evicted > 0)
+        log_line("--quota pushed out %d older incident%s", evicted, evicted == 1 ? "" : "s");
+    if (evicted < 0) {
+        log_line("cannot store incident %s (%s); it follows here", incident->id, error.text);
+        fprintf(stderr, "%s\n", document ? document : "");
+    }
+    return document;
+}
