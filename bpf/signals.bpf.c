@@ -212,10 +212,10 @@ int BPF_PROG(on_signal_generate, int signal, void *info, struct task_struct *tas
 
     if (signal == SIGCHLD)
         return is_traced_by(current, task) ? note_tracer(current) : 0;
-    if (!is_crash_signal(signal))
-        report_signal(task, signal, info);
-    else if (in_scope(task))
+    if (is_crash_signal(signal) && in_scope(task))
         note_sender(current, visible_pid(task));
+    else if (signal != SIGSTOP || !is_traced_by(task, current))
+        report_signal(task, signal, info);
     if (signal < SIGCONT || signal > SIGTTOU)
         return 0;
 

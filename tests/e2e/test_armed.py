@@ -9,7 +9,7 @@ import pytest
 from rig.device_state import SUMMARY, check_device_state, empty_core
 from rig.node import FAILED, FAULT, GDB, faultline, timeline
 from rig.paths import FAULTLINE, JOB, LIBCUDA
-from rig.process import is_gone, state_of, tracer_of, wait_for
+from rig.process import await_running_under_tracer, is_gone, state_of, tracer_of, wait_for
 
 WAITS = "CUDA_DEVICE_WAITS_ON_EXCEPTION"
 DUMPS = "CUDA_ENABLE_COREDUMP_ON_EXCEPTION"
@@ -78,6 +78,7 @@ def test_core_is_collected_from_a_container_that_has_gone(node):
     container = node.container()
     container.add_program(JOB, "/app/job")
     (container.image / "tmp").mkdir()
+    (container.image / "tmp").chmod(0o1777)
     (container.image / "core").write_bytes(empty_core())
     tmp = {"destination": "/tmp", "type": "tmpfs", "source": "tmpfs", "options": ["mode=1777"]}
     env = {**printed("--core", "--print", "env"), "SIM_CORE": "/core"}
@@ -124,7 +125,7 @@ def test_core_that_is_a_link_out_of_the_container_is_not_followed(node):
 @pytest.mark.parametrize("steps", ["fatal", "hang"])
 def test_core_pipe_is_used_for_a_hang_only_where_the_policy_allows(node, steps):
     node.start_agent("--debugger", node.cuda_gdb(), "--hang-after", "500ms", "--escalate", steps)
-    (node.directory / "source").write_bytes(empty_core())
+    (node.directory / "source").write_bytes(empty_core() + b"running")
     env = {"CUDA_ENABLE_USER_TRIGGERED_COREDUMP": "1", "SIM_CORE": "source"}
     job = node.start_job("init", "launch=busy:600000", "sync", env=env, cwd=node.directory)
 
@@ -146,7 +147,7 @@ def test_next_run_of_a_workload_has_the_debugger_waiting_and_the_one_after_does_
     assert node.start_job(*steps, env=env).proceed().finish() == FAILED
     other = node.start_job("init", "copy", "wait").waiting()
     second = node.start_job(*steps, env=env).waiting()
-    wait_for(lambda: tracer_of(second.pid) and state_of(second.pid) == "S")
+    await_running_under_tracer(second.pid)
     assert not tracer_of(other.pid)
     assert second.proceed().finish() == FAILED
     assert node.start_job(*steps, env=env).proceed().finish() == FAILED
@@ -165,7 +166,7 @@ def test_debugger_that_waits_in_vain_leaves_the_job_whole(node, end):
     node.start_job(*steps).proceed().finish()
     job = node.start_job(*steps).waiting()
 
-    wait_for(lambda: tracer_of(job.pid) and state_of(job.pid) == "S")
+    await_running_under_tracer(job.pid)
     if end != "time is up":
         node.agent.popen.send_signal(getattr(signal, end))
     wait_for(lambda: not tracer_of(job.pid))

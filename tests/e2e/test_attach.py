@@ -10,18 +10,14 @@ import pytest
 from rig.device_state import SUMMARY, check_device_state
 from rig.node import FAILED, FAULT, faultline, functions
 from rig.paths import BUILD, FAULTLINE, JOB, LIBCUDA
-from rig.process import Process, is_gone, state_of, status_of, tracer_of, wait_for
+from rig.process import Process, await_running_under_tracer, is_gone, status_of, tracer_of, wait_for
 from rig.python_job import IN_CRASH, SCRIPT, own_frames
 
 DEBUGGABLE = {"SIM_DEBUGGABLE": "1", "SIM_INIT_MS": "0"}
-CHECKS = (
-    "host_deps privilege target_pid tracer_conflict ns_pid cuda_loaded cuda_gdb_exists cuda_gdb_version "
-    "container_tmp hook_stop"
-).split()
-SECTIONS = (
-    "KERNELS THREADS DEVICES GPU_BACKTRACE GPU_ARGS GPU_LOCALS SOURCE DISASM REGISTERS CPU_THREADS "
-    "CPU_BACKTRACE PYTHON_BACKTRACE"
-).split()
+CHECKS = """host_deps privilege target_pid tracer_conflict ns_pid cuda_loaded cuda_gdb_exists cuda_gdb_version
+    container_tmp hook_stop"""
+SECTIONS = """KERNELS THREADS DEVICES GPU_BACKTRACE GPU_ARGS GPU_LOCALS SOURCE DISASM REGISTERS CPU_THREADS
+    CPU_BACKTRACE PYTHON_BACKTRACE"""
 
 
 def waiting_job(node, *steps):
@@ -33,7 +29,8 @@ def watch(node, *words, **options):
     jobs = [word for word in words if isinstance(word, Process)]
     words = [getattr(word, "pid", word) for word in words]
     attach = node.attach("--foreground", "--debugger", node.cuda_gdb(), *words, **options)
-    wait_for(lambda: all(tracer_of(job.pid) and state_of(job.pid) == "S" for job in jobs), "the attach")
+    for job in jobs:
+        await_running_under_tracer(job.pid)
     return attach
 
 
@@ -57,7 +54,7 @@ def test_exception_is_caught_stored_and_dumped_in_every_section(node):
     check_device_state(incident)
     assert "launch" in functions(incident["stack"])
     dump = dump_of(node).read_text()
-    assert re.findall(r"^---- \[(\w+)\] ----$", dump, re.MULTILINE) == SECTIONS
+    assert re.findall(r"^---- \[(\w+)\] ----$", dump, re.MULTILINE) == SECTIONS.split()
     assert "Undefined" in dump.split("[THREADS]")[1].split("[DEVICES]")[0]  # it lost only its own section
     assert "idle_worker" in dump
     assert dump.endswith("==== DUMP END ====\n")
@@ -103,7 +100,7 @@ def test_jobs_own_signals_reach_it(node, number):
     attach = watch(node, job)
 
     job.popen.send_signal(number)
-    assert (job.finish(), attach.finish()) == (-number, 0)
+    assert (job.finish(), attach.finish()) == (-number, 0), attach.stdout
     assert "the process has ended" in attach.stdout
 
 
@@ -203,7 +200,7 @@ def test_dry_run_checks_in_order_and_never_touches_the_process(node):
     attach = node.attach("--dry-run", "--json", "--debugger", node.cuda_gdb("12.10"), job.pid)
     assert attach.finish() == 0
     document = json.loads(attach.stdout)
-    assert list(severities(document)) == CHECKS
+    assert list(severities(document)) == CHECKS.split()
     assert (document["attached_pids"], document["failed_pids"]) == ([], [])
     assert status_of(job.pid, "voluntary_ctxt_switches") == switches
     log = (node.directory / "logs" / document["traceid"] / f"{job.pid}_check.log").read_text()

@@ -136,7 +136,7 @@ def test_lost_gpu_explains_an_unknown_error(node):
         (f"4,2210,91820117,-;{double_bit_error()}", "double-bit"),
         (f"[ 130.456250] [ T1946] {xid(149, 'NETIR_LINK_EVT Fatal XC0 i0 Link 00')}", "NVLink"),
         (
-            f"May 19 07:08:57 node1 kernel: [680111.6] NVRM: Xid (PCI:{GPU} GPU-I:05): 95, pid=7, Uncontained",
+            f"May 19 07:08:57 node1 kernel: [6.6] NVRM: Xid (PCI:{GPU} GPU-I:05): 95, pid=7, Uncontained",
             "uncontained",
         ),
         ("nvidia-nvswitch3: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 30 LTSSM Fault Up", "NVSwitch"),

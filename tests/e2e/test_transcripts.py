@@ -19,7 +19,7 @@ CUDA Exception: Warp Misaligned Address
 The exception was triggered at PC 0x7fffa42afe40
 
 Thread 3 "python" received signal CUDA_EXCEPTION_6, Warp Misaligned Address.
-[Switching focus to CUDA kernel 1, grid 4, block (418462,1,0), thread (32,0,0), device 2, sm 13, warp 15, lane 0]
+[Switching focus to CUDA kernel 1, grid 4, block (4184,1,0), thread (32,0,0), device 2, sm 3, warp 5, lane 0]
 0x00007fffa42afe50 in load4 (from=0x7ffff2fffb11,
     lane=32) at /src/my ops/load.cuh:23
 23      /src/my ops/load.cuh: No such file or directory.
@@ -66,7 +66,7 @@ def test_transcript_gives_the_same_however_it_was_pasted(form):
     state = document["debugger"]["device_state"]
     assert (state["exception"]["number"], state["error_pc"]) == (6, "0x7fffa42afe40")
     assert (state["kernel"], state["file"], state["line"]) == (KERNEL, "/src/my ops/load.cuh", 23)
-    assert (state["block"], state["thread"], state["device"]) == ([418462, 1, 0], [32, 0, 0], 2)
+    assert (state["block"], state["thread"], state["device"]) == ([4184, 1, 0], [32, 0, 0], 2)
     assert (state["grid_dim"], state["block_dim"]) == ([22, 1, 1], [256, 1, 1])
     assert [frame["line"] for frame in state["backtrace"]] == [23, 66]
     assert "reason" not in document["debugger"]

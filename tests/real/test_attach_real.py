@@ -7,7 +7,7 @@ import pytest
 
 from rig.node import functions
 from rig.paths import CUDA_RELEASES, JOB, cuda_gdb, real_libcuda
-from rig.process import state_of, tracer_of, wait_for
+from rig.process import await_running_under_tracer, tracer_of
 
 
 @pytest.mark.parametrize("flag", ["--debugger", "--cuda-gdb"])
@@ -33,7 +33,7 @@ def test_fatal_signal_in_a_bare_container_is_caught_and_passed_on(node, release,
     unwatched_status = start()[1].proceed().finish()
     container, job = start()
     attach = node.attach("--foreground", "--debugger", cuda_gdb(release), container.pid)
-    wait_for(lambda: tracer_of(container.pid) and state_of(container.pid) == "S")
+    await_running_under_tracer(container.pid)
 
     assert job.proceed().finish() == unwatched_status
     assert attach.finish() == 2, attach.stdout

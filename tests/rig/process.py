@@ -7,7 +7,7 @@ import threading
 import time
 from pathlib import Path
 
-PATIENCE = 60
+PATIENCE = int(os.environ.get("PATIENCE", 60))
 
 
 def wait_for(condition, what=None, patience=PATIENCE):
@@ -37,6 +37,13 @@ def is_gone(pid):
 
 def tracer_of(pid):
     return int(status_of(pid, "TracerPid") or 0)
+
+
+def await_running_under_tracer(pid):
+    """An attach looks the same for an instant, before its stop takes hold."""
+    for _ in range(3):
+        wait_for(lambda: tracer_of(pid) and state_of(pid) == "S", "a debugger that lets it run")
+        time.sleep(0.02)
 
 
 def descendants(pid):

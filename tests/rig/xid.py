@@ -23,7 +23,7 @@ def double_bit_error(gpu=GPU):
 
 LOST_GPU = [
     "pcieport 0000:2a:02.0: AER: Uncorrected (Fatal) error received: 0000:2a:02.0",
-    "pcieport 0000:2a:02.0: PCIe Bus Error: severity=Uncorrected (Fatal), type=Transaction Layer, (Receiver ID)",
+    "pcieport 0000:2a:02.0: PCIe Bus Error: severity=Uncorrected (Fatal), type=Transaction Layer",
     xid(79, "GPU has fallen off the bus."),
     f"NVRM: GPU {GPU}.0: GPU has fallen off the bus.",
 ]

@@ -57,7 +57,9 @@ def answer_commands():
             say(BANNER, f"{token}^done")
         elif typed.startswith("target cudacore"):
             has_exception = True
-            say(ANNOUNCEMENT, f"{token}^done")
+            with open(typed.split()[2].rstrip('"'), "rb") as core:
+                is_running = core.read().endswith(b"running")
+            say(f"[Current focus set to CUDA {FOCUS}]\n" if is_running else ANNOUNCEMENT, f"{token}^done")
         elif has_exception and answer:
             say(answer, f"{token}^done")
         else:

@@ -19,13 +19,13 @@ static void error_pcs_line_wins_and_names_are_demangled(void **state)
     struct transcript parsed;
 
     transcript_parse(session, true, &parsed);
-    AUTO_JSON cJSON *state = parsed.device_state;
-    assert_int_equal(json_number(json_member(state, "exception"), "number"), 5);
-    assert_int_equal(json_number(state, "line"), 3);
-    assert_string_equal(json_text(state, "kernel"), "f(int*)");
-    assert_string_equal(json_text(cJSON_GetArrayItem(json_member(state, "arguments"), 1), "value"),
+    AUTO_JSON cJSON *found = parsed.device_state;
+    assert_int_equal(json_number(json_member(found, "exception"), "number"), 5);
+    assert_int_equal(json_number(found, "line"), 3);
+    assert_string_equal(json_text(found, "kernel"), "f(int*)");
+    assert_string_equal(json_text(cJSON_GetArrayItem(json_member(found, "arguments"), 1), "value"),
                         "{a = 1, b = 2}");
-    assert_string_equal(json_text(json_member(state, "registers"), "R1"), "0xff");
+    assert_string_equal(json_text(json_member(found, "registers"), "R1"), "0xff");
 }
 
 static void text_that_is_cut_anywhere_is_read_within_its_bounds(void **state)

@@ -178,6 +178,23 @@ int capture_threads(const struct capture *capture, struct stacks *stacks, struct
     return stacks->count ? 0 : error_set(error, EINVAL, "it saw no threads");
 }
 
+/* cuda-gdb answers -target-attach before it has called into the driver, and 12.9 may then crash in that
+ * call and take the target with it. Inside an "if", gdb sees a command through to its end. */
+static int attach_and_wait(const struct capture *capture, struct error *error)
+{
+    AUTO_JSON cJSON *answer = NULL;
+    char script[96];
+
+    snprintf(script, sizeof(script), "-interpreter-exec console \"if 1\"\nattach %u\nend\n",
+             capture->target->who.ns_pid);
+    mi_send_ahead(capture->mi, script);
+
+    int result = mi_command(capture->mi, &answer, error, "-thread-info");
+    if (!result && !cJSON_GetArraySize(json_member(answer, "threads")))
+        return error_set(error, EINVAL, "%s", mi_complaint(capture->mi));
+    return result;
+}
+
 int capture_attach(const struct capture *capture, bool with_device, struct error *error)
 {
     struct mi *mi = capture->mi;
@@ -189,7 +206,7 @@ int capture_attach(const struct capture *capture, bool with_device, struct error
     if (with_device) {
         if ((result = show_libraries(capture, error)) || (result = show_executable(capture, error)))
             return result;
-        return mi_command(mi, NULL, error, "-target-attach %u", capture->target->who.ns_pid);
+        return attach_and_wait(capture, error);
     }
     /* The files come after the attach. With libcuda in sight cuda-gdb would start its device attach, and
      * with the executable alone, 13.2 would wait for ever. */

@@ -20,11 +20,7 @@ static int take_host_side(const struct debugger_job *job, const struct candidate
     int result = session_start(&session, job, candidate, LAUNCH_HOST, error);
 
     if (!result)
-        result = mi_command(session.capture.mi, NULL, error, "-gdb-version");
-    if (!result)
-        choose_read_banner(mi_console(session.capture.mi), &report->version);
-    if (!result && candidate->needs_recent_cuda && !choose_is_recent_cuda(&report->version))
-        result = error_set(error, ENOTSUP, "not cuda-gdb 12.6 or later");
+        result = session_greet(&session, candidate, &report->version, error);
     if (!result)
         result = capture_host(&session.capture, &report->threads, error);
     session_end(&session);

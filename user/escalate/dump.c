@@ -34,18 +34,25 @@ static const struct {
     {"PYTHON_BACKTRACE", HOST, "py-bt", NULL},
 };
 
-static int has_kernel_in_focus(struct mi *mi, bool *has_focus, struct error *error)
+static bool describe_focus(struct mi *mi, struct error *error)
 {
-    int result = mi_type(mi, "cuda kernel block thread device sm warp lane", error);
+    return !mi_type(mi, "cuda kernel block thread device sm warp lane", error) &&
+           strstr(mi_console(mi), "block (");
+}
 
-    *has_focus = !result && strstr(mi_console(mi), "block (");
-    return result == -EINVAL ? 0 : result;
+static bool find_focus(struct mi *mi, struct error *error)
+{
+    if (!describe_focus(mi, error) && (mi_type(mi, "cuda thread 0", error) || !describe_focus(mi, error)))
+        return false;
+    /* Some releases announce some exceptions without their line, and the PC has moved on since. */
+    mi_type(mi, "info line *$errorpc", error);
+    return true;
 }
 
 int dump_sections(struct mi *mi, bool is_cuda, bool has_host, struct error *error)
 {
     bool has[] = {[ANY] = true, [CUDA] = is_cuda, [KERNEL] = false, [HOST] = has_host};
-    int result = is_cuda ? has_kernel_in_focus(mi, &has[KERNEL], error) : 0;
+    int result = 0;
 
     mi_annotate(mi, "\n" DUMP_START "\n");
     for (size_t i = 0; i < COUNT(sections) && (!result || result == -EINVAL); i++) {
@@ -54,10 +61,11 @@ int dump_sections(struct mi *mi, bool is_cuda, bool has_host, struct error *erro
             mi_annotate(mi, "%s\n",
                         sections[i].need == HOST ? "A GPU core has no host state."
                                                  : "No kernel is in focus.");
-        else if (sections[i].fallback && !has[KERNEL])
+        else if ((sections[i].fallback && !has[KERNEL]) ||
+                 ((result = mi_type(mi, sections[i].command, error)) == -EINVAL && sections[i].fallback))
             result = mi_type(mi, sections[i].fallback, error);
-        else if ((result = mi_type(mi, sections[i].command, error)) == -EINVAL && sections[i].fallback)
-            result = mi_type(mi, sections[i].fallback, error);
+        if (i == 0 && is_cuda && !result && strchr(mi_console(mi), '('))
+            has[KERNEL] = find_focus(mi, error);
     }
     return result == -EINVAL ? 0 : result;
 }

@@ -20,6 +20,7 @@ struct mi {
     int cancel;
     uint64_t deadline;
     unsigned token;
+
     size_t start, end; /* what is unread in the buffer */
     char console[1024];
     char complaint[256]; /* the last thing said outside a result */
@@ -217,6 +218,16 @@ int mi_await_stop(struct mi *mi, cJSON **stop, struct error *error)
         return explain(mi, status, "-exec-continue", error);
     *stop = mi_parse_results(strchr(line, ',') ? strchr(line, ',') + 1 : "");
     return text_starts(line, "error") ? error_set(error, EINVAL, "%s", json_text(*stop, "msg")) : 0;
+}
+
+void mi_send_ahead(struct mi *mi, const char *lines)
+{
+    send(mi->socket, lines, strlen(lines), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+const char *mi_complaint(const struct mi *mi)
+{
+    return *mi->complaint ? mi->complaint : "it gave no reason";
 }
 
 int mi_type(struct mi *mi, const char *command, struct error *error)

@@ -16,6 +16,10 @@ int mi_command(struct mi *mi, cJSON **result, struct error *error, const char *f
     __attribute__((format(printf, 4, 5)));
 /* The same for a command that a person would type. */
 int mi_type(struct mi *mi, const char *command, struct error *error);
+/* Sends a few whole lines, whose results the next command passes over. */
+void mi_send_ahead(struct mi *mi, const char *lines);
+/* The last thing that it complained of. */
+const char *mi_complaint(const struct mi *mi);
 /* Waits until the program stops or exits, and gives the record's fields. */
 int mi_await_stop(struct mi *mi, cJSON **stop, struct error *error);
 void mi_set_deadline(struct mi *mi, uint64_t deadline);

@@ -17,6 +17,7 @@
 #include "base/text.h"
 
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
+#define MAILBOX "tmp/cuda-dbg"
 #define READ_ONLY (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID)
 
 /* Copies of the job's mounts, not yet attached anywhere; negative where there is none. */
@@ -88,13 +89,26 @@ static int borrow_directory(const char *path, uint64_t attributes)
     return location < 0 ? location : clone_tree(location, "", attributes);
 }
 
+/* Only the directory through which cuda-gdb and the driver talk, since the debugger may lie in /tmp too. */
+static int borrow_mailbox(void)
+{
+    AUTO_FD int tmp = file_locate_in_root(LAUNCH_ROOT, "tmp");
+    struct stat owner;
+    struct statvfs system;
+
+    if (fstat(LAUNCH_PROC, &owner) || fstatvfs(tmp, &system) || system.f_flag & ST_RDONLY)
+        return -EROFS;
+    if (mkdirat(tmp, "cuda-dbg", 0777) == 0 &&
+        fchownat(tmp, "cuda-dbg", owner.st_uid, owner.st_gid, AT_SYMLINK_NOFOLLOW))
+        return -errno;
+    return borrow_directory(MAILBOX "/.", INERT);
+}
+
 /* A mount can be copied only from inside its namespace. */
 static int borrow(const struct launch *launch, struct borrowed *borrowed)
 {
     AUTO_FD int own_namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     AUTO_FD int own_root = open("/", O_PATH | O_CLOEXEC);
-
-    struct statvfs tmp;
 
     if (own_namespace < 0 || own_root < 0 || setns(LAUNCH_PIDFD, CLONE_NEWNS))
         return -errno;
@@ -103,9 +117,7 @@ static int borrow(const struct launch *launch, struct borrowed *borrowed)
     if (!shows_jobs_pids(borrowed->proc))
         close_fd(&borrowed->proc);
     /* A device attach needs the GPU, and FIFOs that both sides reach. */
-    borrowed->tmp = launch->mode == LAUNCH_DEVICE ? borrow_directory("tmp", INERT) : -1;
-    if (borrowed->tmp >= 0 && fstatvfs(borrowed->tmp, &tmp) == 0 && tmp.f_flag & ST_RDONLY)
-        close_fd(&borrowed->tmp);
+    borrowed->tmp = launch->mode == LAUNCH_DEVICE ? borrow_mailbox() : -1;
     borrowed->dev = launch->mode == LAUNCH_DEVICE ? borrow_directory("dev", MOUNT_ATTR_NOSUID) : -1;
     if (setns(own_namespace, CLONE_NEWNS) || fchdir(own_root) || chroot("."))
         return -errno;
@@ -219,15 +231,17 @@ static void link_mapped_files(int root, const struct mappings *mappings)
 
 static int furnish(int root, const struct launch *launch, struct borrowed *borrowed)
 {
-    int result =
-        attach(root, "tmp", borrowed->tmp >= 0 ? take_fd(&borrowed->tmp) : new_tmpfs("1777", "512m"));
+    int result = attach(root, "tmp", new_tmpfs("1777", "512m"));
 
-    if (!result)
-        result = borrowed->dev >= 0 ? attach(root, "dev", take_fd(&borrowed->dev)) : show(root, "/dev/null");
     if (!result)
         result = show_debugger(root, launch->path);
     if (launch->mode != LAUNCH_HOST)
         show_disassembler(root, launch->path);
+    /* The job's own mounts come last, so that nothing is made inside them. */
+    if (!result && borrowed->tmp >= 0)
+        result = attach(root, MAILBOX, take_fd(&borrowed->tmp));
+    if (!result)
+        result = borrowed->dev >= 0 ? attach(root, "dev", take_fd(&borrowed->dev)) : show(root, "/dev/null");
     if (!result && launch->has_target)
         result = attach(root, LAUNCH_TARGET_ROOT, take_fd(&borrowed->root));
     if (!result && borrowed->proc >= 0)
@@ -250,8 +264,6 @@ static int build(const struct launch *launch, const struct mappings *mappings, s
      */
     if (move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH))
         return -errno;
-    umask(0);
-
     int result = furnish(root, launch, borrowed);
 
     if (result)
@@ -266,6 +278,7 @@ static int build(const struct launch *launch, const struct mappings *mappings, s
 int rootfs_enter(const struct launch *launch, const struct mappings *mappings, struct error *error)
 {
     struct borrowed borrowed = {-1, -1, -1, -1};
+    umask(0);
     int result = launch->has_target ? borrow(launch, &borrowed) : 0;
 
     if (result)

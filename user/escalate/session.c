@@ -116,6 +116,19 @@ int session_start(struct session *session, const struct debugger_job *job, const
     return session->capture.mi ? 0 : error_set(error, ENOMEM, "out of memory");
 }
 
+int session_greet(struct session *session, const struct candidate *candidate,
+                  struct debugger_version *version, struct error *error)
+{
+    int result = mi_command(session->capture.mi, NULL, error, "-gdb-version");
+
+    if (!result)
+        choose_read_banner(mi_console(session->capture.mi), version);
+    mi_clear_transcript(session->capture.mi);
+    if (!result && candidate->needs_recent_cuda && !choose_is_recent_cuda(version))
+        return error_set(error, ENOTSUP, "not cuda-gdb 12.6 or later");
+    return result;
+}
+
 void session_end(struct session *session)
 {
     if (session->launcher.pid)

@@ -167,19 +167,6 @@ static int keep_watch(struct post *post, struct error *error)
     return result;
 }
 
-static int read_banner(struct post *post, const struct candidate *candidate, struct error *error)
-{
-    struct debugger_report *report = &post->catch->report;
-    int result = mi_command(post->mi, NULL, error, "-gdb-version");
-
-    if (!result)
-        choose_read_banner(mi_console(post->mi), &report->version);
-    if (!result && candidate->needs_recent_cuda && !choose_is_recent_cuda(&report->version))
-        return error_set(error, ENOTSUP, "not cuda-gdb 12.6 or later");
-    mi_clear_transcript(post->mi);
-    return result;
-}
-
 static int attach_and_watch(struct post *post, struct error *error)
 {
     const struct stakeout *stakeout = post->stakeout;
@@ -228,7 +215,7 @@ void stakeout_run(const struct stakeout *stakeout, struct debugger_job job, cons
     int result = session_start(&post.session, &job, candidate, LAUNCH_DEVICE, &error);
     if ((post.mi = post.session.capture.mi))
         mi_set_deadline(post.mi, attached_by);
-    if (!result && !(result = read_banner(&post, candidate, &error)))
+    if (!result && !(result = session_greet(&post.session, candidate, &catch->report.version, &error)))
         result = attach_and_watch(&post, &error);
     /* The detach hands a fatal signal on to the program. */
     if (!result && catch->kind && !catch->has_exited)
@@ -251,7 +238,8 @@ void stakeout_read_core(int core, uint64_t deadline, int cancel, const struct ca
     *catch = (struct catch){0};
     int result = session_start(&post.session, &job, candidate, LAUNCH_CORE, &error);
     post.mi = post.session.capture.mi;
-    if (!result && !(result = read_banner(&post, candidate, &error)) && !catch->report.version.is_cuda)
+    if (!result && !(result = session_greet(&post.session, candidate, &catch->report.version, &error)) &&
+        !catch->report.version.is_cuda)
         result = error_set(&error, ENOTSUP, "not cuda-gdb");
     if (!result && !(result = mi_type(post.mi, "target cudacore " LAUNCH_CORE_PATH, &error)))
         result = capture(&post, 0, &error);

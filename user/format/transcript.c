@@ -109,6 +109,16 @@ static void read_trigger(struct parser *parser, char *text)
         parser->culprit[--length] = '\0';
 }
 
+/* Line N of "FILE" ... */
+static void read_line_info(cJSON *state, const char *line, char *quote)
+{
+    if (json_member(state, "line"))
+        return;
+    *strchr(quote + 1, '"') = '\0';
+    json_add_text(state, "file", quote + 1);
+    json_add_integer(state, "line", strtol(line + strlen("Line "), NULL, 10));
+}
+
 /* Only the first focus is the exception's. */
 static void read_focus(cJSON *state, const char *text)
 {
@@ -178,6 +188,8 @@ static bool read_announcement(struct parser *parser, char *line)
     } else if (text_starts(line, "The exception was triggered at PC") &&
                !json_member(parser->state, "error_pc")) {
         read_trigger(parser, line + strlen("The exception was triggered at PC"));
+    } else if (text_starts(line, "Line ") && (rest = after(line, " of \"")) && strchr(rest, '"')) {
+        read_line_info(parser->state, line, strchr(line, '"'));
     } else if (text_starts(line, "[Switching focus to CUDA") ||
                text_starts(line, "[Current focus set to CUDA") || text_starts(line, "kernel ")) {
         read_focus(parser->state, line);
@@ -209,8 +221,9 @@ static bool read_heading(struct parser *parser, const char *line)
     return true;
 }
 
-static void read_register(cJSON *state, char *line)
+static void read_register(struct parser *parser, char *line)
 {
+    cJSON *state = parser->state;
     size_t length = strcspn(line, " ");
     const char *value = line + length + strspn(line + length, " ");
     cJSON *registers = json_member(state, "registers");
@@ -221,8 +234,15 @@ static void read_register(cJSON *state, char *line)
     line[length] = '\0';
     json_add_address(registers ? registers : cJSON_AddObjectToObject(state, "registers"), line,
                      strtoull(value, NULL, 16));
-    if (strcmp(line, "errorpc") == 0 && !json_member(state, "error_pc"))
+    if (strcmp(line, "errorpc") != 0)
+        return;
+    if (!json_member(state, "error_pc"))
         json_add_address(state, "error_pc", strtoull(value, NULL, 16));
+    /* "<FUNCTION+OFFSET>" */
+    const char *function = after(value, " <");
+    if (function && !strchr(parser->culprit, '(') && strrchr(function, '+'))
+        snprintf(parser->culprit, sizeof(parser->culprit), "%.*s", (int)(strrchr(function, '+') - function),
+                 function);
 }
 
 /* "[MARK] ADDRESS [<PLACE>]: TEXT". A dump may have the whole function. */
@@ -231,6 +251,8 @@ static void read_instruction(cJSON *state, const char *line)
     const char *start = line + strspn(line, "*=> ");
     const char *text = after(start, ">:") ? after(start, ">:") : after(start, ":");
     uint64_t address = strtoull(start, NULL, 16);
+    if (text_starts(line, "*>") && !json_member(state, "error_pc"))
+        json_add_address(state, "error_pc", address);
     uint64_t centre = strtoull(json_text(state, "error_pc"), NULL, 16);
 
     if (!text_starts(start, "0x") || !text || (centre && address - centre + AROUND_PC > 2ULL * AROUND_PC))
@@ -291,7 +313,7 @@ static void read_line(struct parser *parser, char *line)
         gdb_add_variable(list_in(parser->state, section == LOCALS ? "locals" : "arguments"), line,
                          strlen(line));
     else if (is_on_device && section == REGISTERS)
-        read_register(parser->state, line);
+        read_register(parser, line);
     else if (is_on_device && section == INSTRUCTIONS)
         read_instruction(parser->state, line);
     else if (is_on_device && section == SOURCE)

@@ -26,6 +26,10 @@ const char *unwrap_find_anchor(const char *line)
     for (size_t i = 0; i < COUNT(anchors); i++)
         if (strstr(line, anchors[i]))
             return strstr(line, anchors[i]);
+    /* On a line of its own it is cuda-gdb's; after "Assertion `x'", the job's. */
+    const char *assertion = strstr(line, "Assertion failed.");
+    if (assertion && !assertion[strlen("Assertion failed.")])
+        return assertion;
     return !received ? NULL : strstr(line, "Thread ") ? strstr(line, "Thread ") : strstr(line, "Program ");
 }
 
