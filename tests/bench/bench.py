@@ -1,5 +1,6 @@
 """Prints the figures of docs/performance.md."""
 
+import random
 import shutil
 import signal
 import statistics
@@ -10,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 
 from rig.node import FAULT, GDB, Node, await_probes
-from rig.paths import BUILD, CACHE, JOB, LIBCUDA, cuda_gdb, real_libcuda
+from rig.paths import BUILD, CACHE, FAULTLINE, JOB, LIBCUDA, cuda_gdb, real_libcuda
 from rig.process import Process, wait_for
 from rig.python_job import SCRIPT
 
@@ -72,6 +73,17 @@ def last_exit_to_complete():
             rank.popen.wait()
         began = time.monotonic()
         node.await_incident(lambda incident: sum("exit_signal" in one for one in incident["processes"]) == 8)
+        return 1000 * (time.monotonic() - began)
+
+
+def wait_to_noticed():
+    with fresh_node() as node:
+        node.start_agent("--debugger", node.cuda_gdb())
+        job = node.start(FAULTLINE, "arm", "--", JOB, "init", "wait", *FAULT).waiting()
+        time.sleep(random.random() / 2)  # anywhere between two of the agent's looks
+        job.proceed().expect("You can now attach")
+        began = time.monotonic()
+        node.agent.expect("incident")
         return 1000 * (time.monotonic() - began)
 
 
@@ -141,6 +153,7 @@ def main():
         report("  faultline over bpftrace", ratios, "", target)
     report("Fault to stored incident, 17 threads", rounds(fault_to_store), "ms", 1000)
     report("Last exit of 8 ranks to complete incident", rounds(last_exit_to_complete), "ms", 2000)
+    report("Armed job waits to noticed", rounds(wait_to_noticed), "ms", 2000)
     report("Unseen libcuda 595 mapped to probed", rounds(mapping_to_probes), "ms", 100)
     report("Clean stop with 8 processes probed", rounds(clean_stop), "ms", 1000)
     report("Pause with gdb, PyTorch loaded", rounds(torch_pause), "ms")

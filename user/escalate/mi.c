@@ -171,6 +171,9 @@ static int read_result(struct mi *mi, bool or_stop, char **line)
         if (or_stop && text_starts(*line, "*stopped"))
             return 0;
         note_stream(mi, *line);
+        /* After this, cuda-gdb 13 reads no more commands. */
+        if (text_starts(mi->complaint, "Attach failed"))
+            return -EPIPE;
         /* A long watch must not use up the room for the stop that ends it. */
         if (or_stop && mi->written - mi->part_start > MAX_PART / 2)
             mi->transcript[mi->written = mi->part_start] = '\0';
