@@ -1,6 +1,7 @@
 /* Signals: crashes, stops by someone else, and tracers. */
 #include "programs.h"
 
+#define SI_KERNEL 0x80
 #define SIGNAL_UNKILLABLE 0x40
 #define TRACE_SIGNAL_IGNORED 1
 #define HANDLED_SLOTS 16
@@ -97,6 +98,7 @@ static void report_fatal(struct occurrence *event, struct process_state *state, 
 /* siginfo numbers the sender as the receiver's namespace does, so senders are noted as they send. */
 struct sender {
     __u32 pid;
+    __u32 signal;
     char comm[COMM_BYTES];
 };
 
@@ -106,6 +108,15 @@ struct {
     __type(key, __u32);
     __type(value, struct sender);
 } senders SEC(".maps");
+
+/* Zero, as for kill(), if there is no siginfo. */
+static int code_of(void *info)
+{
+    struct siginfo_head head;
+
+    bpf_probe_read_kernel(&head, sizeof(head), info);
+    return head.code;
+}
 
 static bool is_crash_signal(int signal)
 {
@@ -135,18 +146,21 @@ int BPF_PROG(on_signal_deliver, int signal, void *info, struct k_sigaction *acti
     event_begin(&event, fatal ? EVENT_FATAL_SIGNAL : EVENT_FIRST_SIGNAL, task);
     event.signal = signal;
     event.code = head.code;
-    if (head.code > 0) {
-        event.address = head.address;
-    } else {
-        struct sender *sender = bpf_map_lookup_elem(&senders, &pid);
 
-        if (sender) {
-            event.peer = sender->pid;
-            __builtin_memcpy(event.peer_comm, sender->comm, COMM_BYTES);
-            bpf_map_delete_elem(&senders, &pid);
-        }
+    /* A container's pid 1 is deaf to its own SIGABRT, and abort() then runs an instruction that faults. */
+    struct sender *sender = bpf_map_lookup_elem(&senders, &pid);
+    if (head.code == SI_KERNEL && event.who.ns_pid == 1 && sender && sender->pid == pid &&
+        sender->signal == SIGABRT) {
+        event.signal = SIGABRT;
+        event.code = 0;
     }
-
+    if (event.code > 0) {
+        event.address = head.address;
+    } else if (sender) {
+        event.peer = sender->pid;
+        __builtin_memcpy(event.peer_comm, sender->comm, COMM_BYTES);
+        bpf_map_delete_elem(&senders, &pid);
+    }
     if (fatal)
         report_fatal(&event, state, regs);
     else if (state)
@@ -154,9 +168,9 @@ int BPF_PROG(on_signal_deliver, int signal, void *info, struct k_sigaction *acti
     return 0;
 }
 
-static void note_sender(struct task_struct *from, __u32 receiver)
+static void note_sender(struct task_struct *from, __u32 receiver, __u32 signal)
 {
-    struct sender sender = {.pid = visible_pid(from)};
+    struct sender sender = {.pid = visible_pid(from), .signal = signal};
 
     BPF_CORE_READ_INTO(&sender.comm, from, group_leader, comm);
     bpf_map_update_elem(&senders, &receiver, &sender, BPF_ANY);
@@ -212,9 +226,10 @@ int BPF_PROG(on_signal_generate, int signal, void *info, struct task_struct *tas
 
     if (signal == SIGCHLD)
         return is_traced_by(current, task) ? note_tracer(current) : 0;
-    if (is_crash_signal(signal) && in_scope(task))
-        note_sender(current, visible_pid(task));
-    else if (signal != SIGSTOP || !is_traced_by(task, current))
+    /* The kernel's own signals have no sender. */
+    if (is_crash_signal(signal) && (__u64)info != SEND_SIG_PRIV && code_of(info) <= 0 && in_scope(task))
+        note_sender(current, visible_pid(task), signal);
+    else if (!is_crash_signal(signal) && (signal != SIGSTOP || !is_traced_by(task, current)))
         report_signal(task, signal, info);
     if (signal < SIGCONT || signal > SIGTTOU)
         return 0;

@@ -68,6 +68,15 @@ def test_crash_is_symbolized_after_the_container_has_gone(node):
     assert functions(node.final_incident()["stack"])[0] == "write_to"
 
 
+def test_abort_of_a_containers_pid_1_is_not_mistaken_for_the_segfault_that_it_ends_in(node):
+    node.start_agent()
+    container = node.container()
+    container.add_program(JOB, "/app/job")
+
+    assert container.start("/app/job", "init", "abort").finish() == 139
+    assert node.final_incident()["summary"] == "job aborted on the host (SIGABRT)."
+
+
 def test_two_containers_of_one_image_count_each_call_once(node):
     node.start_agent("--escalate", "off")
     first, second = node.container(), node.container()

@@ -52,6 +52,8 @@ PASTED = {
     "colours": SESSION.replace("load4", "\x1b[33mload4\x1b[m"),
     "container log": each_line(lambda n, line: f"2026-01-02T03:04:{n:02}.{7**n}Z stdout F {line}\n"),
     "rank prefix": each_line(lambda _, line: f"[rank3]: {line}".rstrip() + "\n"),
+    "padded": each_line(lambda _, line: line.ljust(250) + "\n"),
+    "wrapped and padded": cut_at(80).replace("\n", "  \n"),
     "quoted": each_line(lambda _, line: f"> {line}\n"),
     "indented": textwrap.indent(SESSION, "    "),
     "word wrap": each_line(lambda _, line: textwrap.fill(line, 72, break_on_hyphens=False) + "\n"),
@@ -76,6 +78,15 @@ def test_failed_assertion_has_no_exception_line():
     text = "Assertion failed.\n" + SESSION[SESSION.index("[Switching") :]
 
     assert "failed an assertion at load.cuh:23" in faultline("decode", "-", input=text).stdout
+
+
+def test_vram_exceps_move_to_thread_0_is_not_taken_for_the_faulting_thread():
+    moved = "[Switching focus to CUDA kernel 1, grid 4, block (0,0,0), thread (0,0,0), device 2]"
+    dump = (
+        f"==== DUMP START ====\n---- [DEVICES] ----\n{moved}\n---- [CPU_BACKTRACE] ----\n==== DUMP END ====\n"
+    )
+
+    assert "in block (4184,1,0), thread (32,0,0)" in faultline("decode", "-", input=dump + SESSION).stdout
 
 
 def test_dump_that_is_cut_off_gives_what_it_has_and_says_so():

@@ -45,7 +45,7 @@ static void add_arguments(cJSON *frame, const char *start, const char *end)
         depth += strchr("({<", *next) ? 1 : strchr(")}>", *next) ? -1 : 0;
         if (next == end || (*next == ',' && !depth)) {
             gdb_add_variable(array, start, next - start);
-            start = next + 1 + (next[1] == ' ');
+            start = next + 1 + (next < end ? strspn(next + 1, " ") : 0);
         }
     }
 }

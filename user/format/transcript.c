@@ -22,6 +22,7 @@ enum section {
     SOURCE,
     INSTRUCTIONS,
     KERNELS,
+    DEVICES,
     ELSEWHERE
 };
 
@@ -52,6 +53,7 @@ static const struct {
     {"disassemble", INSTRUCTIONS},
     {"disas", INSTRUCTIONS},
     {"x", INSTRUCTIONS},
+    {"[DEVICES]", DEVICES},
     {"[KERNELS]", KERNELS},
     {"info cuda kernels", KERNELS},
 };
@@ -192,7 +194,9 @@ static bool read_announcement(struct parser *parser, char *line)
         read_line_info(parser->state, line, strchr(line, '"'));
     } else if (text_starts(line, "[Switching focus to CUDA") ||
                text_starts(line, "[Current focus set to CUDA") || text_starts(line, "kernel ")) {
-        read_focus(parser->state, line);
+        /* In that section vram_excep moves the focus off the faulting thread. */
+        if (parser->section != DEVICES)
+            read_focus(parser->state, line);
     } else if (text_starts(line, "The CUDA driver could not") || strstr(line, "(cudbgApiAttach)") ||
                text_starts(line, "ptrace: ")) {
         if (!*parser->transcript->failure)
@@ -209,8 +213,10 @@ static bool read_heading(struct parser *parser, const char *line)
                        : text_starts(line, "(cuda-gdb)") ? after(line, ")")
                                                          : NULL;
 
-    if (text_starts(line, "==== DUMP "))
+    if (text_starts(line, "==== DUMP ")) {
         parser->transcript->is_cut_off = !text_starts(line, "==== DUMP END");
+        parser->section = NARRATIVE;
+    }
     if (!name)
         return false;
     name += strspn(name, " ");

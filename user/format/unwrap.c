@@ -130,10 +130,39 @@ static size_t find_width(const char *text, size_t size)
     return count > 1 && width >= NARROWEST_TERMINAL ? width : SIZE_MAX;
 }
 
+static size_t blanks_before(const char *start, const char *end)
+{
+    const char *next = end;
+
+    while (next > start && (next[-1] == ' ' || next[-1] == '\t'))
+        next--;
+    return end - next;
+}
+
+/* Ends each line with a NUL and drops its padding; a single space may be where a wrap fell, unless every
+ * line has one. Returns the new size. */
+static size_t split_lines(char *text)
+{
+    size_t everywhere = SIZE_MAX;
+    char *out = text;
+
+    for (char *line = text, *end; (end = strchr(line, '\n')); line = end + 1)
+        if (line + blanks_before(line, end) < end && blanks_before(line, end) < everywhere)
+            everywhere = blanks_before(line, end);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        size_t length = strlen(line);
+        size_t blanks = blanks_before(line, line + length);
+        length -= blanks - (everywhere != SIZE_MAX && blanks == everywhere + 1);
+        out = (char *)memmove(out, line, length) + length;
+        *out++ = '\0';
+    }
+    return out - text - 1;
+}
+
 char *unwrap(const char *text)
 {
     AUTO_FREE char *lines = strdup(text);
-    size_t size = strlen(text);
+    size_t size = lines ? split_lines(lines) : 0;
     struct record record = {0};
     char prefix[256] = "";
     char *joined = NULL;
@@ -142,8 +171,7 @@ char *unwrap(const char *text)
 
     if (!out)
         return NULL;
-    for (char *end = lines; (end = strchr(end, '\n'));)
-        *end++ = '\0';
+
     for (char *line = lines; line < lines + size; line += strlen(line) + 1) {
         if (unwrap_find_anchor(line)) {
             snprintf(prefix, sizeof(prefix), "%.*s", (int)(unwrap_find_anchor(line) - line), line);
