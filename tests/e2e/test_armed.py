@@ -55,7 +55,7 @@ def test_job_that_waited_before_the_agent_came_is_found_by_its_hang(node):
 
 def test_job_that_waits_without_the_marker_is_captured_and_left_alive(node):
     node.start_agent("--debugger", node.cuda_gdb())
-    job = node.start_job("init", *FAULT, env={WAITS: "1"})
+    job = node.start_probed("init", *FAULT, env={WAITS: "1"})
 
     check_device_state(node.await_incident(has_debugger))
     node.stop_agent()

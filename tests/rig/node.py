@@ -67,6 +67,7 @@ class Node:
         """Starts the job, and lets it begin its steps only once all its probes are in."""
         job = self.start_job("wait", *steps, **options).waiting()
         await_probes(job.pid)
+        self.stuck()  # The probe on write() goes in after the driver's.
         return job.proceed()
 
     def start_ranks(self, *scripts, **options):
@@ -77,6 +78,7 @@ class Node:
         ]
         for rank in ranks:
             await_probes(rank.waiting().pid)
+        self.stuck()
         return [rank.proceed() for rank in ranks]
 
     def log(self, *lines):

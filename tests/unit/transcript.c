@@ -40,7 +40,7 @@ static void text_that_is_cut_anywhere_is_read_within_its_bounds(void **state)
         cJSON_Delete(parsed.device_state);
         free(part);
     }
-    assert_int_equal(with_state, strlen(strstr(session, "Warp")) + 1);
+    assert_int_equal(with_state, strlen(strstr(session, "Warp")));
 }
 
 static void every_exception_is_found_by_its_name_and_its_number(void **state)
