@@ -66,8 +66,9 @@ def test_job_that_waits_without_the_marker_is_captured_and_left_alive(node):
 def test_armed_job_is_not_ended_on_its_own_word(node, debugger):
     node.start_agent(*(GDB if debugger == "gdb" else ["--debugger", node.cuda_gdb()]))
     message = f"{WAITS} is set. You can now attach a debugger to the application (PID $$) for inspection."
-    script = f'exec {JOB} init "err={message}" wait exit=7'
+    script = f'exec {JOB} init wait "err={message}" wait exit=7'
     job = node.start(FAULTLINE, "arm", "--", "sh", "-c", script)
+    node.release_when_probed(job)
 
     assert "has not confirmed" in node.await_incident(has_debugger)["summary"]
     assert job.proceed().finish() == 7

@@ -65,8 +65,10 @@ class Node:
 
     def start_probed(self, *steps, **options):
         """Starts the job, and lets it begin its steps only once all its probes are in."""
-        job = self.start_job("wait", *steps, **options).waiting()
-        await_probes(job.pid)
+        return self.release_when_probed(self.start_job("wait", *steps, **options))
+
+    def release_when_probed(self, job):
+        await_probes(job.waiting().pid)
         self.stuck()  # The probe on write() goes in after the driver's.
         return job.proceed()
 
