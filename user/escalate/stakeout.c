@@ -15,6 +15,7 @@
 /* Runtimes take such signals all the time, and each capture is a pause. */
 #define MOST_HANDLED_CAPTURES 3
 #define HANDLER_TIME (10 * SECOND)
+#define TEARDOWN_MS 5000
 
 struct post {
     const struct stakeout *stakeout;
@@ -186,15 +187,19 @@ static int attach_and_watch(struct post *post, struct error *error)
     return result;
 }
 
+static void leave(struct post *post)
+{
+    if (!post->catch->transcript && post->mi)
+        keep_transcript(post);
+    session_end(&post->session);
+}
+
 static void finish(struct post *post, const struct candidate *candidate, int result,
                    const struct error *error)
 {
     struct catch *catch = post->catch;
     struct debugger_report *report = &catch->report;
 
-    if (!catch->transcript && post->mi)
-        keep_transcript(post);
-    session_end(&post->session);
     TEXT_COPY(report->path, candidate->path);
     report->from_image = candidate->from_image;
     catch->was_cancelled = result == -ECANCELED;
@@ -221,7 +226,13 @@ void stakeout_run(const struct stakeout *stakeout, struct debugger_job job, cons
     if (!result && catch->kind && !catch->has_exited)
         mi_command(post.mi, NULL, &error, "-target-detach");
     /* A container's pid 1 takes the debugger with it. */
-    if (result && result != -ECANCELED && !target_is_alive(job.target)) {
+    bool has_ended = result && result != -ECANCELED && !target_is_alive(job.target);
+    leave(&post);
+    /* A process that dies under gdb's hands fails its command, and has ended only once gdb lets its threads
+     * go. */
+    if (result && !has_ended && strstr(error.text, "No such process"))
+        has_ended = target_ends_within(job.target, TEARDOWN_MS);
+    if (has_ended) {
         catch->has_exited = true;
         result = catch->kind || stakeout->until ? 0 : result;
     }
@@ -243,5 +254,6 @@ void stakeout_read_core(int core, uint64_t deadline, int cancel, const struct ca
         result = error_set(&error, ENOTSUP, "not cuda-gdb");
     if (!result && !(result = mi_type(post.mi, "target cudacore " LAUNCH_CORE_PATH, &error)))
         result = capture(&post, 0, &error);
+    leave(&post);
     finish(&post, candidate, result, &error);
 }

@@ -141,9 +141,15 @@ uint32_t status_last_number(const char *status, const char *name)
     return last ? strtoul(last, NULL, 10) : 0;
 }
 
+bool target_ends_within(const struct target *target, int milliseconds)
+{
+    return target->pidfd < 0 ||
+           poll(&(struct pollfd){.fd = target->pidfd, .events = POLLIN}, 1, milliseconds) != 0;
+}
+
 bool target_is_alive(const struct target *target)
 {
-    return target->pidfd >= 0 && poll(&(struct pollfd){.fd = target->pidfd, .events = POLLIN}, 1, 0) == 0;
+    return !target_ends_within(target, 0);
 }
 
 int target_inherit(struct target *target, const struct target *parent)
