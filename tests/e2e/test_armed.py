@@ -34,9 +34,9 @@ def test_waiting_job_is_captured_and_ended(node, where):
     node.start_agent("--debugger", node.cuda_gdb(), "--stderr-tail", "off" if where == "tail off" else "on")
     with (node.directory / "log").open("w") as file:
         options = {"file": {"stderr": file}, "stdout": {"env": {"SIM_SAYS_ON_STDOUT": "1"}}}.get(where, {})
-        job = start_armed(node, "init", *FAULT, **options)
+        job = start_armed(node, "init", "wait", *FAULT, **options)
 
-    assert job.finish() == -signal.SIGKILL
+    assert node.release_when_probed(job).finish() == -signal.SIGKILL
     incident = node.final_incident()
     check_device_state(incident)
     assert "faultline ends the process, which `arm` had made wait" in timeline(incident)

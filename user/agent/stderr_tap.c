@@ -20,12 +20,18 @@ static int open_log_file(const struct target *target)
     return file_open_regular(target->proc, "fd/2");
 }
 
+bool stderr_tap_can_use(const struct mapping *mapping)
+{
+    const char *name = text_basename(mapping->path);
+
+    return text_starts(name, "libc.so") || text_starts(name, "libc-2.");
+}
+
 static const struct mapping *find_c_library(const struct mappings *mappings)
 {
     for (const struct mapping *mapping = mappings->items; mapping < mappings->items + mappings->count;
          mapping++)
-        if (text_starts(text_basename(mapping->path), "libc.so") ||
-            text_starts(text_basename(mapping->path), "libc-2."))
+        if (stderr_tap_can_use(mapping))
             return mapping;
     return NULL;
 }

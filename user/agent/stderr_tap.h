@@ -23,4 +23,5 @@ void stderr_tap_shed(struct stderr_tap *tap, struct history *history);
 /* Whole lines, with the values of the environment's secrets starred out. */
 void stderr_tap_read(const struct stderr_tap *tap, struct services *services, char tail[STDERR_TAIL + 1]);
 bool stderr_tap_has_seen(const struct stderr_tap *tap, struct services *services, const char *words);
+bool stderr_tap_can_use(const struct mapping *mapping);
 void stderr_tap_close(struct stderr_tap *tap, struct services *services);

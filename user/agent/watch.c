@@ -254,6 +254,9 @@ static void add_mapping(struct watch *watch, const struct mapping *mapping)
     if (mappings_add(&watch->subject.target.mappings, mapping))
         kernel_count_loss(watch->subject.services->kernel, LOSS_MAPPING_RING, 1);
     pthread_mutex_unlock(&watch->target_lock);
+    /* The loader maps a linked driver before the C library. */
+    if (stderr_tap_can_use(mapping))
+        prepare_for_failure(watch);
 }
 
 static void act_on(struct watch *watch, struct news *news)
