@@ -248,6 +248,14 @@ static int add_source(struct agent *agent, int source, int fd, uint64_t period, 
     return !agent->sources[source] || event_add(agent->sources[source], period ? &interval : NULL);
 }
 
+static void on_question(void *context, const char *question, int socket)
+{
+    struct agent *agent = context;
+
+    feed_drain(agent->feed);
+    questions_answer(agent->roster, question, socket);
+}
+
 /* The agent is of use without either, unless the log was asked for by name. */
 static int start_listening(struct agent *agent, struct error *error)
 {
@@ -262,8 +270,7 @@ static int start_listening(struct agent *agent, struct error *error)
     }
     if (result)
         log_line("no Xid will be seen: %s", error->text);
-    if (control_new(agent->loop, settings->state_dir, questions_answer, agent->roster, &agent->control,
-                    error))
+    if (control_new(agent->loop, settings->state_dir, on_question, agent, &agent->control, error))
         log_line("`faultline stuck` will not work: %s", error->text);
     return 0;
 }
