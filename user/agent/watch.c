@@ -243,6 +243,10 @@ static void end(struct watch *watch)
     churn_clear(&watch->churn);
     exam_stand_down(&watch->exam);
     coverage_clear(&subject->coverage, services, &subject->tap.probe);
+    /* A scan can find a process before the news of its exec does. The watch that follows has the same tail.
+     */
+    if (subject_refresh(subject) && target_is_alive(&subject->target))
+        subject->tap.ledger = 0;
     stderr_tap_close(&subject->tap, services);
     release(watch->relative);
     release(watch);
