@@ -11,7 +11,7 @@ RUFF ?= $(FAULTLINE_CACHE)/lint/bin/ruff
 JOBS := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 comma := ,
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=BUILD$(comma)CI$(comma)FAULTLINE_CACHE)
-PACKAGES := libbpf libelf libdw libcjson sqlite3 libevent_core libseccomp zlib
+PACKAGES := libbpf libelf libdw libcjson sqlite3 libevent_core libseccomp zlib yajl
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wmissing-prototypes -Wformat=2 -Wno-unused-parameter \
 	-Wno-format-truncation -Wno-unknown-warning-option
@@ -21,7 +21,8 @@ LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -liberty -pthread
 BPF_FLAGS := -g -O2 -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Wall -Wextra -Werror -Wno-unused-parameter \
 	-Ivmlinux -idirafter /usr/include/x86_64-linux-gnu
 
-SOURCES := $(wildcard user/*/*.c)
+# user/marks is a library for jobs, and no part of the program.
+SOURCES := $(filter-out user/marks/%,$(wildcard user/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETON := $(BUILD)/bpf/programs.skel.h
@@ -51,7 +52,7 @@ $(BUILD)/faultline: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,-z,relro,-z,now $^ $(LIBRARIES) -o $@
 
 -include $(OBJECTS:.o=.d)
-include tests/programs.mk
+include $(wildcard user/*/*.mk tests/*.mk)
 
 demo: ## Catch a fault on a stand-in driver and explain it
 	@tests/setup.sh build

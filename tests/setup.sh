@@ -37,6 +37,17 @@ conda_environment() {
     echo "$*" | as_root tee "$cache/$name/.complete" >/dev/null
 }
 
+# A virtual environment with packages from PyPI.
+wheels() {
+    local name=$1
+    shift
+    [ "$(cat "$cache/$name/.complete" 2>/dev/null)" != "$*" ] || return 0
+    echo "Installing $*" >&2
+    as_root "$cache/python-3.12/bin/python" -m venv --clear "$cache/$name"
+    as_root "$cache/$name/bin/pip" install -q --no-cache-dir --no-compile "$@"
+    echo "$*" | as_root tee "$cache/$name/.complete" >/dev/null
+}
+
 cuda() {
     conda_environment "cuda-$1" "cuda-gdb=$1" "cuda-compat=$1" "cuda-cudart=$1" "cuda-cudart-static=$1" \
         "cuda-nvdisasm=$1" "cuda-cuobjdump=$1"
@@ -46,7 +57,7 @@ for group; do
     case $group in
     build)
         debian gcc libc6-dev clang bpftool pkg-config libbpf-dev libelf-dev libdw-dev zlib1g-dev libcjson-dev \
-            libsqlite3-dev libevent-dev libseccomp-dev libiberty-dev gdb
+            libsqlite3-dev libevent-dev libseccomp-dev libiberty-dev libyajl-dev gdb
         ;;
     test) debian g++ libcmocka-dev python3-pytest runc strace util-linux ;;
     lint)
@@ -54,7 +65,7 @@ for group; do
         conda_environment lint ruff
         ;;
     real)
-        debian binutils iproute2
+        debian binutils iproute2 chromium fonts-dejavu-core
         cuda 12.9
         cuda 13.2
         conda_environment cuda-12.1 cuda-gdb=12.1
@@ -64,6 +75,10 @@ for group; do
         done
         conda_environment py-spy py-spy
         conda_environment torch python=3.12 'pytorch=*=cpu_generic*' numpy
+        conda_environment nvtx cuda-nvtx-dev=13.2
+        wheels torch-wheel torch==2.14.0 numpy
+        wheels torch-npu --no-deps torch-npu==2.14.0
+        wheels service-profiler --no-deps msserviceprofiler==1.2.3
         ;;
     nvcc)
         debian g++

@@ -148,8 +148,8 @@ static int open_rings(struct feed *feed, struct event_base *loop, struct error *
 
     if (result)
         return result;
-    feed->rings = ring_buffer__new(kernel_fault_ring(feed->kernel), on_record, feed, NULL);
-    result = feed->rings ? ring_buffer__add(feed->rings, kernel_event_ring(feed->kernel), on_record, feed)
+    feed->rings = ring_buffer__new(kernel_map(feed->kernel, "faults"), on_record, feed, NULL);
+    result = feed->rings ? ring_buffer__add(feed->rings, kernel_map(feed->kernel, "events"), on_record, feed)
                          : -errno;
     if (!result)
         result = listen_to_all(feed, loop);

@@ -54,11 +54,9 @@ static int load(struct kernel *kernel, const struct bpf_settings *settings)
         return -errno;
     programs->rodata->settings = *settings;
     bpf_program__set_autoload(programs->progs.on_cgroup_move, settings->scope == SCOPE_CGROUP);
-    if (kernel->method == ATTACH_MULTI) {
-        bpf_program__set_expected_attach_type(programs->progs.on_call, ATTACH_TYPE_UPROBE_MULTI);
-        bpf_program__set_expected_attach_type(programs->progs.on_return, ATTACH_TYPE_UPROBE_MULTI);
-        bpf_program__set_expected_attach_type(programs->progs.on_write, ATTACH_TYPE_UPROBE_MULTI);
-    }
+    for (struct bpf_program *program = NULL; (program = bpf_object__next_program(programs->obj, program));)
+        if (kernel->method == ATTACH_MULTI && bpf_program__type(program) == BPF_PROG_TYPE_KPROBE)
+            bpf_program__set_expected_attach_type(program, ATTACH_TYPE_UPROBE_MULTI);
 
     int result = programs__load(programs);
 
@@ -119,24 +117,14 @@ enum attach_method kernel_attach_method(const struct kernel *kernel)
     return kernel->method;
 }
 
-const struct bpf_program *kernel_call_program(const struct kernel *kernel, bool at_return)
+const struct bpf_program *kernel_program(const struct kernel *kernel, const char *name)
 {
-    return at_return ? kernel->programs->progs.on_return : kernel->programs->progs.on_call;
+    return bpf_object__find_program_by_name(kernel->programs->obj, name);
 }
 
-const struct bpf_program *kernel_write_program(const struct kernel *kernel)
+int kernel_map(const struct kernel *kernel, const char *name)
 {
-    return kernel->programs->progs.on_write;
-}
-
-int kernel_event_ring(const struct kernel *kernel)
-{
-    return bpf_map__fd(kernel->programs->maps.events);
-}
-
-int kernel_fault_ring(const struct kernel *kernel)
-{
-    return bpf_map__fd(kernel->programs->maps.faults);
+    return bpf_object__find_map_fd_by_name(kernel->programs->obj, name);
 }
 
 struct hold_fds kernel_hold_fds(const struct kernel *kernel)

@@ -32,10 +32,9 @@ int kernel_new(const struct kernel_options *options, struct kernel **kernel, str
 void kernel_free(struct kernel *kernel);
 
 enum attach_method kernel_attach_method(const struct kernel *kernel);
-const struct bpf_program *kernel_call_program(const struct kernel *kernel, bool at_return);
-const struct bpf_program *kernel_write_program(const struct kernel *kernel);
-int kernel_event_ring(const struct kernel *kernel);
-int kernel_fault_ring(const struct kernel *kernel);
+/* By their names in bpf/. */
+const struct bpf_program *kernel_program(const struct kernel *kernel, const char *name);
+int kernel_map(const struct kernel *kernel, const char *name);
 struct hold_fds kernel_hold_fds(const struct kernel *kernel);
 
 /* Puts a command, and from then on its descendants, into SCOPE_COMMAND. */

@@ -73,7 +73,7 @@ static int attach_link(struct uprobes *uprobes, const struct kernel *kernel,
 static int attach(struct uprobes *uprobes, const struct kernel *kernel, struct multi_link link,
                   const struct site *sites, size_t count)
 {
-    const struct bpf_program *program = kernel_call_program(kernel, link.at_return);
+    const struct bpf_program *program = kernel_program(kernel, link.at_return ? "on_return" : "on_call");
     uint64_t offsets[MAX_SITES];
     uint64_t cookies[MAX_SITES];
 
@@ -116,20 +116,29 @@ int uprobes_new(const struct kernel *kernel, int file, const struct site *sites,
     return 0;
 }
 
-int uprobes_on_write(const struct kernel *kernel, int file, uint64_t offset, pid_t pid,
-                     struct uprobes **uprobes)
+int uprobes_with_program(const struct kernel *kernel, const char *program, int file, struct multi_link link,
+                         struct uprobes **uprobes)
 {
-    struct uprobes *made = calloc(1, sizeof(*made) + sizeof(struct link));
+    struct uprobes *made = calloc(1, sizeof(*made) + link.count * sizeof(struct link));
     char path[32];
-    struct multi_link link = {.path = path, .offsets = &offset, .cookies = &offset, .count = 1, .pid = pid};
 
     snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
-    int result = made ? attach_link(made, kernel, kernel_write_program(kernel), &link) : -ENOMEM;
+    link.path = path;
+
+    int result = made ? attach_link(made, kernel, kernel_program(kernel, program), &link) : -ENOMEM;
     if (result)
-        free(made);
+        uprobes_free(made);
     else
         *uprobes = made;
     return result;
+}
+
+int uprobes_on_write(const struct kernel *kernel, int file, uint64_t offset, pid_t pid,
+                     struct uprobes **uprobes)
+{
+    struct multi_link link = {.offsets = &offset, .cookies = &offset, .count = 1, .pid = pid};
+
+    return uprobes_with_program(kernel, "on_write", file, link, uprobes);
 }
 
 static void *close_link(void *argument)

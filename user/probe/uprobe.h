@@ -38,3 +38,6 @@ struct multi_link {
 
 /* Returns the link's descriptor. */
 int uprobe_multi_link(int program, const struct multi_link *link);
+/* Attaches the named program to the file, which stands in for the link's path. */
+int uprobes_with_program(const struct kernel *kernel, const char *program, int file, struct multi_link link,
+                         struct uprobes **uprobes);

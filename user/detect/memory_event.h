@@ -1,0 +1,41 @@
+/* One event of a memory timeline, whether it comes from a live process or from a file. */
+#pragma once
+
+#include <stdint.h>
+
+enum pool {
+    POOL_DRIVER,
+    POOL_PINNED,
+    POOL_HOST,
+    POOL_WORKSPACE,
+    POOL_PYTORCH, /* from here on, steps are analyzed */
+    POOL_ATB,
+    POOL_MINDSPORE,
+    POOLS,
+};
+
+enum memory_event_kind {
+    MEMORY_MALLOC,
+    MEMORY_FREE,
+    MEMORY_STEP,       /* one step ends and the next begins */
+    MEMORY_STEP_OPEN,  /* a range named "step start" begins; address is its id */
+    MEMORY_STEP_CLOSE, /* a range ends, likewise */
+    MEMORY_KERNEL,     /* a launch */
+};
+
+#define DEVICE_CPU (-1)
+#define DEVICE_UNKNOWN (-2)
+#define TOTAL_UNKNOWN (-1)
+
+struct memory_event {
+    uint64_t time;
+    uint64_t address;
+    uint64_t size;
+    int64_t allocated; /* the pool's totals on that device afterwards, or TOTAL_UNKNOWN */
+    int64_t reserved;
+    uint64_t site; /* whatever names its stack to the source; zero for none */
+    uint32_t pid, tid;
+    int32_t device;
+    uint8_t kind;
+    uint8_t pool;
+};
