@@ -21,6 +21,13 @@ enum memory_event_kind {
     MEMORY_STEP_OPEN,  /* a range named "step start" begins; address is its id */
     MEMORY_STEP_CLOSE, /* a range ends, likewise */
     MEMORY_KERNEL,     /* a launch */
+    /* Only files have the rest. */
+    MEMORY_ACCESS,   /* an operator reads or writes the block that holds the address */
+    MEMORY_OP_START, /* an operator begins, in a file that lists its end apart */
+    MEMORY_OP_END,
+    MEMORY_OP_SPAN, /* a whole operator; size is its duration */
+    MEMORY_CALL,    /* a whole Python call, likewise */
+    MEMORY_OTHER,
 };
 
 #define DEVICE_CPU (-1)

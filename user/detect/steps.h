@@ -12,6 +12,7 @@ struct steps_options {
     uint64_t leak_steps; /* a block that is live when this many more steps have ended is a leak */
 };
 
+#define STEPS_MAX_BLOCKS (1 << 24)
 #define STEPS_DEFAULTS ((struct steps_options){.skip_steps = 1, .leak_steps = 1})
 
 struct step_leak {
@@ -48,7 +49,8 @@ struct steps;
 /* NULL if memory ran out. */
 struct steps *steps_new(const struct steps_options *options);
 void steps_free(struct steps *steps);
-/* Takes events in order of time, and ignores the pools that are not analyzed. */
+/* Takes events in order of time, and ignores the pools that are not analyzed. A step mark counts for
+ * every device. Fails with -ENOMEM, or -E2BIG beyond STEPS_MAX_BLOCKS live blocks or leaks. */
 int steps_observe(struct steps *steps, const struct memory_event *event);
 uint64_t steps_ended(const struct steps *steps);
 
