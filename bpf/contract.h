@@ -5,9 +5,16 @@
 #include <linux/types.h>
 
 #define COMM_BYTES 16
-#define MAX_APIS 96
+#define MAX_APIS 160
 #define MAX_PROCESSES 8192
-#define MAX_RANGES 131072
+#define MAX_DEVICES 16
+/* The first MAX_DEVICES are the devices' primary contexts. */
+#define MAX_CONTEXTS 32
+#define MAX_SITES_EACH 8192
+#define SITE_FRAMES 16
+/* In a site's key: its stack was not followed to the end, and may have other keys. */
+#define SITE_IS_GUESS 1ULL
+#define SITE_STACK_PAGES 6
 #define FREED_RANGES 32
 #define RETURN_SLOTS 4
 #define REGISTER_WORDS 21
@@ -36,6 +43,7 @@ struct bpf_settings {
     __u32 pid_namespace; /* inode number of the agent's */
     __u32 nested;        /* that namespace is not the kernel's first */
     __u32 agent_pid;
+    __u32 records; /* every driver allocation makes a tick */
 };
 
 enum call_kind {
@@ -47,10 +55,18 @@ enum call_kind {
     CALL_ERROR_STRING, /* up to here, probed for a whole file; from here on, for one process */
     CALL_ALLOC,
     CALL_FREE,
-    CALL_SYNC, /* this and the next need no entry probe: only their results matter */
+    CALL_MAP,
+    CALL_UNMAP,
+    CALL_RETAIN,   /* one more hold on a handle */
+    CALL_CAPACITY, /* tells how much memory a device has */
+    CALL_SYNC,     /* this and the next need no entry probe: only their results matter */
     CALL_COPY,
-    CALL_QUERY, /* this and the next are probed only in a process that has gone silent */
-    CALL_LAUNCH,
+    CALL_QUERY,  /* this and the next are probed only in a process that has gone silent */
+    CALL_LAUNCH, /* from here on, there is no return probe */
+    CALL_CONTEXT_SWITCH,
+    CALL_POOL_REFUSAL, /* from here on, a framework's: its allocator has given up */
+    CALL_TENSOR,       /* this and the next are probed only for a while */
+    CALL_STEP,
 };
 
 enum call_flag {
@@ -61,6 +77,23 @@ enum call_flag {
     CALL_ENTRY_ONLY = 1 << 4, /* no return probe follows */
     CALL_BUSY_IF_0 = 1 << 5,  /* a query that answers through argument 1 */
     CALL_BUSY_IF_1 = 1 << 6,
+    CALL_OUTLIVES = 1 << 7, /* the memory is the device's, and survives its context */
+    CALL_MAPPING = 1 << 8,  /* a range that only gives a handle's memory an address */
+    /* Argument 2 points to a location, with the device at byte 12. Its type, which is 1 for a device, is: */
+    CALL_TYPE_AT_8 = 1 << 9,
+    CALL_TYPE_AT_16 = 1 << 10,
+    /* For contexts. */
+    CALL_PRIMARY = 1 << 11, /* the one that a device has by default, which is counted */
+    CALL_BORROWS = 1 << 12, /* what is allocated in it belongs to the primary one */
+    CALL_SELECTS = 1 << 13, /* it becomes the thread's */
+    CALL_PUSHES = 1 << 14,
+    CALL_POPS = 1 << 15,
+    CALL_EMPTIES = 1 << 16, /* whatever its count */
+    CALL_FORGETS = 1 << 17, /* its count too */
+    /* For capacities, the argument that gets the total if it is not the first. */
+    CALL_TOTAL_IN_1 = 1 << 18,
+    CALL_TOTAL_IN_2 = 1 << 19,
+    CALL_SINGLE = 1 << 20, /* an unmap that is given no size */
 };
 
 /* What a probed function means. It travels as the probe's cookie, so a hit needs no table. */
@@ -69,8 +102,8 @@ union call_spec {
         __u8 api;
         __u8 vendor;
         __u8 kind;
-        __u8 flags;
         __u8 device_arg;
+        __u32 flags;
     };
     __u64 cookie;
 };
@@ -146,19 +179,82 @@ struct mapped_file {
     char names[PATH_PARTS][48]; /* the last component first */
 };
 
+/* Memory is counted by device, or under one of these. */
+enum {
+    ACCOUNT_UNKNOWN = MAX_DEVICES,
+    ACCOUNT_PINNED,
+    ACCOUNTS,
+};
+
 struct range_key {
     __u64 ledger; /* process_state.ledger */
     __u64 address;
-    __u64 flags; /* CALL_HANDLE or 0 */
+    __u64 flags; /* CALL_HANDLE, CALL_MAPPING or 0 */
+};
+
+/* Where a range is counted. Tearing a context down only raises its generation, which kills its ranges. */
+struct owner {
+    __u8 account;
+    __u8 context; /* its slot + 1; zero for none */
+    __u16 generation;
 };
 
 struct range {
     __u64 address;
     __u64 size;
-    __u64 time_ns;              /* of the allocation while live, of the free afterwards */
-    __u64 caller;               /* return address of that call */
-    __u64 flags;                /* enum call_flag */
-    struct python_frame python; /* that made that call */
+    __u64 time_ns; /* this and the next are the allocation's while live, and the free's afterwards */
+    __u64 site;    /* the key of a stack; zero if unknown */
+    union {
+        __s64 holds;  /* on a handle: the program's, and one for each mapping */
+        __u64 handle; /* of a mapping */
+    };
+    __u32 flags; /* enum call_flag */
+    struct owner owner;
+};
+
+struct freed_range {
+    struct range range;
+    __u64 born_ns;
+    __u64 born_site;
+};
+
+/* A number of bytes, with the least that it was in the window of its last change and in the one before. */
+struct gauge {
+    __s64 live;
+    __s64 floor;
+    __s64 last_floor;
+    __u64 window;
+};
+
+struct account {
+    struct gauge bytes;
+    __u64 capacity; /* zero unless the process asked the driver */
+    __u64 is_used;
+};
+
+struct context {
+    __u64 handle;
+    __s64 device_bytes;
+    __s64 pinned_bytes;
+    __s32 retains;
+    __u16 generation;
+    __u8 account;
+    __u8 borrows;
+};
+
+/* An allocation that failed for lack of memory. */
+struct refusal {
+    __u64 time_ns;
+    __u64 size; /* zero for a context */
+    __u64 site;
+    __u64 progress;
+    __s64 live_bytes; /* in its account */
+    /* Zeros unless a framework's allocator gave up. */
+    __u64 pool_size, pool_allocated, pool_reserved;
+    __u32 api;
+    __s32 code; /* zero if only that allocator refused */
+    __u32 account;
+    __u32 stands; /* nothing has been allocated since */
 };
 
 struct memory_counters {
@@ -169,6 +265,15 @@ struct memory_counters {
     __u64 driver_ns; /* spent inside allocations and frees */
     __s64 live_bytes;
     __s64 peak_bytes;
+    __u64 refusals;
+    __u64 free_runs; /* of frees with no allocation between */
+    __u64 unmatched; /* frees of what was not in the ledger, and reuses of what was */
+};
+
+enum ledger_flaw {
+    FLAW_TABLE_FULL = 1 << 0,
+    FLAW_CONTEXTS = 1 << 1, /* more than there is room for */
+    FLAW_SWITCHES = 1 << 2, /* too many to follow */
 };
 
 struct process_state {
@@ -193,9 +298,71 @@ struct process_state {
     __u32 signalled_tid;
     __u32 last_signal;
 
+    __u64 errors; /* failed calls */
+    __u64 switches;
+    __u64 switches_since_ns;
+    __u64 open_contexts; /* a bit for each slot */
+    __u64 flaws;         /* enum ledger_flaw */
+
+    __u64 refusals_since_ns;
+    __u32 refusals_sent; /* since then */
+    __u32 is_freeing;
+    __u32 sites;
+    __u32 guessed_sites;
+
     struct memory_counters memory;
+    struct refusal refusal; /* the latest */
+    struct account accounts[ACCOUNTS];
+    struct context contexts[MAX_CONTEXTS];
     __u64 calls[MAX_APIS];
-    struct range freed[FREED_RANGES];
+    struct freed_range freed[FREED_RANGES];
+};
+
+/* Names a site, or a return address in the table of frame sizes. */
+struct ledger_key {
+    __u64 ledger;
+    __u64 value;
+};
+
+/* In that table: the stack cannot be followed past this address. */
+#define FRAME_IS_LAST 0
+#define FRAME_VARIES 1
+
+struct share_key {
+    __u64 ledger;
+    __u64 site;
+    __u32 account;
+    __u32 context;
+};
+
+/* What one site holds in one account and context. */
+struct share {
+    struct gauge bytes;
+    __s64 blocks;
+    __u64 allocs;
+    __u64 generation;
+};
+
+enum tick_kind {
+    TICK_ALLOC,
+    TICK_FREE,
+    TICK_TEARDOWN, /* of the owner's context */
+    TICK_TENSOR_ALLOC,
+    TICK_TENSOR_FREE,
+    TICK_STEP,
+};
+
+/* One event of a timeline. A tensor in host memory has ACCOUNT_PINNED. */
+struct tick {
+    __u64 time_ns;
+    __u64 ledger;
+    __u64 address;
+    __u64 size;
+    __u64 site;
+    __s64 allocated, reserved; /* the pool's, for a tensor */
+    __u32 pid, tid;
+    __u32 kind;
+    struct owner owner;
 };
 
 /* While now < until_ns, the guard promises to end any hold in time. */
@@ -222,6 +389,9 @@ enum loss {
     LOSS_RANGE_TABLE,
     LOSS_SCOPE_TABLE,
     LOSS_CALL_STORAGE,
+    LOSS_SITE_TABLE,
+    LOSS_SITE_RING,
+    LOSS_TICK_RING,
     LOSS_MAPPING_RING, /* this and the next are counted in user space */
     LOSS_KERNEL_LOG,
     LOSS_KINDS,
@@ -245,17 +415,19 @@ enum event_kind {
     EVENT_ENTERED,    /* moved into the watched cgroup */
     EVENT_TRACED,     /* peer is the tracer */
     EVENT_RESUMED,    /* a hold ended */
-    EVENT_NOISY,      /* a probe fires too often: on write(), or on launches if code is CALL_LAUNCH */
+    EVENT_NOISY,      /* a probe fires too often: on write(), or on the kind of call in code */
     EVENT_SUSPENDS,   /* code is the pid, in its own namespace, whose calls it blocks */
     EVENT_RESUMES,
     EVENT_SIGNALLED,    /* peer sent a signal that ends or stops a process */
-    EVENT_EXIT,         /* code is the wait status; sent as a struct summary */
+    EVENT_ACCOUNT_USED, /* for the first time; code is the account */
+    EVENT_REFUSED,      /* address is the size; this and the next are sent as a struct summary */
+    EVENT_EXIT,         /* code is the wait status */
     EVENT_FAULT,        /* this and the rest are sent as a struct anomaly, if the ring has room */
     EVENT_INIT_FAILED,  /* an init or context call failed */
     EVENT_ERROR_NAMED,  /* the program asked for the name of a fatal code */
     EVENT_FIRST_SIGNAL, /* a handled signal that may be behind the fatal one or the exit that follows */
     EVENT_FATAL_SIGNAL,
-    EVENT_ALLOC_SAMPLE,
+    EVENT_ALLOC_SAMPLE, /* address is the site */
 };
 
 enum event_flag {
@@ -327,4 +499,23 @@ struct anomaly {
     struct snapshot snapshot;
     struct mapped_file file;
     struct python_trace python;
+};
+
+enum site_form {
+    SITE_NATIVE, /* the stack is cut to SITE_STACK_PAGES */
+    SITE_PYTHON,
+    SITE_PYTHON_FRAMES, /* the trace ends before its memory, because the ring was filling */
+};
+
+/* The stack behind a new site key. */
+struct site_sample {
+    __u64 time_ns;
+    __u64 ledger;
+    __u64 site;
+    __u32 pid;
+    __u32 form;
+    union {
+        struct snapshot snapshot;
+        struct python_trace python;
+    };
 };

@@ -37,6 +37,32 @@ __hidden int event_send(struct occurrence *event)
     return 0;
 }
 
+__hidden int event_send_plain(__u32 kind, __s32 code)
+{
+    struct occurrence *event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
+
+    if (!event)
+        return count_loss(LOSS_EVENT_RING);
+    event_begin(event, kind, (void *)bpf_get_current_task());
+    event->code = code;
+    bpf_ringbuf_submit(event, 0);
+    return 0;
+}
+
+/* The caller submits the result. */
+__hidden struct summary *summary_reserve(__u32 kind, struct task_struct *task, struct process_state *state)
+{
+    struct summary *summary = bpf_ringbuf_reserve(&events, sizeof(*summary), 0);
+
+    if (!summary) {
+        count_loss(LOSS_EVENT_RING);
+        return NULL;
+    }
+    event_begin(&summary->event, kind, task);
+    bpf_probe_read_kernel(&summary->state, sizeof(*state), state);
+    return summary;
+}
+
 static __u32 run_state_of(struct task_struct *task)
 {
     __u32 state = BPF_CORE_READ(task, __state);
@@ -71,27 +97,29 @@ __hidden int describe_thread(struct thread_state *thread, struct task_struct *ta
     return 0;
 }
 
-__hidden int anomaly_fill(struct anomaly *anomaly, struct occurrence *event, struct pt_regs *regs)
+__hidden int snapshot_fill(struct snapshot *snapshot, struct pt_regs *regs, __u64 pages)
 {
-    struct snapshot *snapshot = &anomaly->snapshot;
     __u64 base = PT_REGS_SP_CORE(regs) & ~(STACK_PAGE - 1ULL);
 
+    describe_thread(&snapshot->thread, (void *)bpf_get_current_task(), regs);
+    /* Page by page, because one absent page (a guard, the stack's end) fails a whole read. */
+    snapshot->stack_base = base;
+    for (__u64 page = 0; page < pages; page++)
+        bpf_probe_read_user(snapshot->stack + page * STACK_PAGE, STACK_PAGE,
+                            (void *)(base + page * STACK_PAGE));
+    return 0;
+}
+
+__hidden int anomaly_fill(struct anomaly *anomaly, struct occurrence *event, struct pt_regs *regs)
+{
     anomaly->event = *event;
     bpf_probe_read_kernel(&anomaly->state, sizeof(anomaly->state),
                           bpf_map_lookup_elem(&processes, &event->who.pid));
-    describe_thread(&snapshot->thread, (void *)bpf_get_current_task(), regs);
-
     anomaly->file.parts = 0;
     if (event->signal == SIGBUS && event->code > 0)
         describe_mapped_file(&anomaly->file, event->address);
     python_record(&anomaly->python);
-
-    /* Page by page, because one absent page (a guard, the stack's end) fails a whole read. */
-    snapshot->stack_base = base;
-    for (__u64 page = 0; page < STACK_PAGES; page++)
-        bpf_probe_read_user(snapshot->stack + page * STACK_PAGE, STACK_PAGE,
-                            (void *)(base + page * STACK_PAGE));
-    return 0;
+    return snapshot_fill(&anomaly->snapshot, regs, STACK_PAGES);
 }
 
 /* The caller submits the result. Where the ring is full, the event goes without its stack. */

@@ -69,16 +69,13 @@ static int wait_status(struct task_struct *task)
 
 static void report_exit(struct task_struct *task, struct process_state *state)
 {
-    struct summary *summary = bpf_ringbuf_reserve(&events, sizeof(*summary), 0);
+    struct summary *summary = summary_reserve(EVENT_EXIT, task, state);
 
-    if (!summary) {
-        count_loss(LOSS_EVENT_RING);
+    if (!summary)
         return;
-    }
-    event_begin(&summary->event, EVENT_EXIT, task);
     summary->event.code = wait_status(task);
     summary->event.flags = ending_flags(task);
-    bpf_probe_read_kernel(&summary->state, sizeof(*state), state);
+
     bpf_ringbuf_submit(summary, 0);
 }
 
@@ -95,6 +92,7 @@ int BPF_PROG(on_exit, struct task_struct *task)
 
     hold_note_exit(pid);
     bpf_map_delete_elem(&family, &pid);
+    bpf_map_delete_elem(&sample_requests, &pid);
     bpf_map_delete_elem(&pythons, &pid);
     if (state) {
         report_exit(task, state);

@@ -43,6 +43,15 @@ enum {
         __type(value, value_type);                                                                           \
     } name __weak SEC(".maps")
 
+#define LEDGER_TABLE(name, key_type, value_type, entries)                                                    \
+    struct {                                                                                                 \
+        __uint(type, BPF_MAP_TYPE_HASH);                                                                     \
+        __uint(map_flags, BPF_F_NO_PREALLOC);                                                                \
+        __uint(max_entries, entries);                                                                        \
+        __type(key, key_type);                                                                               \
+        __type(value, value_type);                                                                           \
+    } name SEC(".maps")
+
 #define RING(name, bytes)                                                                                    \
     struct {                                                                                                 \
         __uint(type, BPF_MAP_TYPE_RINGBUF);                                                                  \
@@ -52,11 +61,40 @@ enum {
 PID_TABLE(processes, struct process_state, MAX_PROCESSES);
 /* The watched command and its descendants. */
 PID_TABLE(family, __u8, 4 * MAX_PROCESSES);
-RING(events, 512 << 10);
+RING(events, 1 << 20);
 RING(faults, 8 << 20);
 PID_TABLE(pythons, struct python_layout, MAX_PROCESSES);
+/* Processes whose next allocation from that site, or for zero from any, should come with its stacks. */
+PID_TABLE(sample_requests, __u64, 1024);
 
 extern const volatile struct bpf_settings settings;
+
+/* The probed call that a thread is inside, and the contexts that it has selected. */
+struct call {
+    __u64 cookie;
+    __u64 since_ns; /* zero between calls */
+    __u64 args[5];
+    __u64 ledger;   /* to which the next belongs */
+    __u64 contexts; /* a stack of bytes, each a slot + 1, with the current one lowest */
+    __u64 site;
+    __u64 was_known;    /* what is being freed */
+    struct range range; /* that is being freed or made; here because the BPF stack is small */
+};
+
+/* Zero where nothing can be read. */
+static __always_inline __u64 user_word(__u64 address)
+{
+    __u64 word = 0;
+
+    bpf_probe_read_user(&word, sizeof(word), (void *)address);
+    return word;
+}
+
+static __always_inline __u64 mix(__u64 hash, __u64 value)
+{
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ hash >> 29;
+}
 
 /* scope.bpf.c */
 __hidden __u32 visible_tid(struct task_struct *task);
@@ -73,7 +111,10 @@ __hidden int describe(struct who *who, struct task_struct *task);
 __hidden int count_loss(__u32 cause);
 __hidden int event_begin(struct occurrence *event, __u32 kind, struct task_struct *task);
 __hidden int event_send(struct occurrence *event);
+__hidden int event_send_plain(__u32 kind, __s32 code);
+__hidden struct summary *summary_reserve(__u32 kind, struct task_struct *task, struct process_state *state);
 __hidden int describe_thread(struct thread_state *thread, struct task_struct *task, struct pt_regs *regs);
+__hidden int snapshot_fill(struct snapshot *snapshot, struct pt_regs *regs, __u64 pages);
 __hidden int anomaly_fill(struct anomaly *anomaly, struct occurrence *event, struct pt_regs *regs);
 __hidden struct anomaly *anomaly_reserve(struct occurrence *event, struct pt_regs *regs);
 
@@ -98,4 +139,35 @@ __hidden int describe_mapped_file(struct mapped_file *file, __u64 address);
 
 /* python.bpf.c */
 __hidden int python_record(struct python_trace *trace);
-__hidden int python_top_frame(struct python_frame *frame);
+struct python_frames {
+    struct python_frame items[PYTHON_FRAMES];
+};
+/* A hash of the thread's frames, or zero if it has none. Lists them too, if given room. */
+__u64 python_stack_key(__u32 pid, struct python_frames *frames);
+
+/* sites.bpf.c */
+__hidden __u64 site_of_call(struct pt_regs *regs, struct process_state *state, bool has_returned);
+
+/* contexts.bpf.c */
+int context_opened(struct process_state *state, struct call *call);
+int context_closed(struct process_state *state, struct call *call);
+int context_switched(struct process_state *state, struct call *call, __u32 flags, __u64 handle);
+/* Where the call's memory is counted; it goes into the call's range. */
+int context_find_owner(struct process_state *state, struct call *call);
+__hidden __u32 call_account(struct call *call);
+
+/* ledger.bpf.c. These have no pointer to registers, so that each is verified once. */
+int ledger_add_bytes(struct process_state *state, __u32 account, __s64 bytes);
+int ledger_use_account(struct process_state *state, __u32 account);
+int ledger_free_begins(struct process_state *state, struct call *call);
+int ledger_call_ended(struct process_state *state, struct call *call, __s32 code);
+int ledger_refused(struct process_state *state, struct call *call, __s32 code);
+int ledger_report_refusal(struct process_state *state);
+
+/* ticks.bpf.c */
+__hidden struct tick *tick_reserve(struct process_state *state, __u32 kind);
+__hidden int tick_submit(struct tick *tick);
+int tick_of_range(struct process_state *state, struct range *range, __u32 kind);
+
+/* framework.bpf.c */
+__hidden int framework_called(struct pt_regs *regs, struct process_state *state, __u32 kind);

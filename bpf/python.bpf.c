@@ -4,30 +4,22 @@
 #define MAX_THREAD_STEPS 256
 #define MAX_TEXT_BYTES 512
 
-static __u64 word_at(__u64 address)
-{
-    __u64 word = 0;
-
-    bpf_probe_read_user(&word, sizeof(word), (void *)address);
-    return word;
-}
-
 static __u64 innermost_frame(const struct python_layout *layout)
 {
     struct task_struct *task = (void *)bpf_get_current_task();
     __u64 self = THREAD_POINTER(task);
-    __u64 interpreter = word_at(layout->runtime + layout->first_interpreter);
-    __u64 thread = word_at(interpreter + layout->first_thread);
+    __u64 interpreter = user_word(layout->runtime + layout->first_interpreter);
+    __u64 thread = user_word(interpreter + layout->first_thread);
 
     for (int i = 0; i < MAX_THREAD_STEPS && interpreter; i++) {
         if (!thread) {
-            interpreter = word_at(interpreter + layout->next_interpreter);
-            thread = word_at(interpreter + layout->first_thread);
-        } else if (word_at(thread + layout->thread_id) != self) {
-            thread = word_at(thread + layout->next_thread);
+            interpreter = user_word(interpreter + layout->next_interpreter);
+            thread = user_word(interpreter + layout->first_thread);
+        } else if (user_word(thread + layout->thread_id) != self) {
+            thread = user_word(thread + layout->next_thread);
         } else {
-            __u64 frame = word_at(thread + layout->frame);
-            return layout->minor == 11 || layout->minor == 12 ? word_at(frame + layout->cframe) : frame;
+            __u64 frame = user_word(thread + layout->frame);
+            return layout->minor == 11 || layout->minor == 12 ? user_word(frame + layout->cframe) : frame;
         }
     }
     return 0;
@@ -36,10 +28,10 @@ static __u64 innermost_frame(const struct python_layout *layout)
 /* A frame that stands for C code gets no code. */
 static void read_frame(const struct python_layout *layout, __u64 address, struct python_frame *frame)
 {
-    bool is_c = layout->minor >= 12 && (__u8)word_at(address + layout->owner) >= PY_FIRST_C_OWNER;
+    bool is_c = layout->minor >= 12 && (__u8)user_word(address + layout->owner) >= PY_FIRST_C_OWNER;
 
-    frame->code = is_c ? 0 : word_at(address + layout->code) & ~7ULL;
-    frame->instruction = word_at(address + layout->instruction);
+    frame->code = is_c ? 0 : user_word(address + layout->code) & ~7ULL;
+    frame->instruction = user_word(address + layout->instruction);
 }
 
 /* The functions that are not static are verified once, not at each of their calls. */
@@ -66,8 +58,8 @@ __noinline int python_copy_text(struct python_trace *trace, __u64 text)
     if (!trace)
         return 0;
 
-    __u64 state = word_at(text + PY_TEXT_STATE);
-    __u64 bytes = word_at(text + PY_LENGTH) * (state >> PY_TEXT_KIND_SHIFT & 7);
+    __u64 state = user_word(text + PY_TEXT_STATE);
+    __u64 bytes = user_word(text + PY_LENGTH) * (state >> PY_TEXT_KIND_SHIFT & 7);
     __u64 start = state & PY_TEXT_ASCII ? trace->layout.ascii_text : trace->layout.compact_text;
 
     return python_copy_region(trace, text, start + (bytes < MAX_TEXT_BYTES ? bytes : MAX_TEXT_BYTES));
@@ -84,14 +76,14 @@ __noinline int python_copy_frames(struct python_trace *trace, __u64 address)
         read_frame(layout, address, frame);
         trace->count = i + 1;
         python_copy_region(trace, frame->code, PYTHON_CODE_BYTES);
-        python_copy_text(trace, word_at(frame->code + layout->name));
-        python_copy_text(trace, word_at(frame->code + layout->file));
-        address = word_at(address + layout->caller);
+        python_copy_text(trace, user_word(frame->code + layout->name));
+        python_copy_text(trace, user_word(frame->code + layout->file));
+        address = user_word(address + layout->caller);
     }
     /* Line tables are large, so they come last, and the outermost frames may go without. */
     for (__u32 i = 0; i < PYTHON_FRAMES && i < trace->count; i++) {
-        __u64 table = word_at(trace->frames[i].code + layout->lines);
-        python_copy_region(trace, table, PY_BYTES + word_at(table + PY_LENGTH));
+        __u64 table = user_word(trace->frames[i].code + layout->lines);
+        python_copy_region(trace, table, PY_BYTES + user_word(table + PY_LENGTH));
     }
     return 0;
 }
@@ -117,13 +109,22 @@ __hidden int python_record(struct python_trace *trace)
     return python_copy_frames(trace, python_find_frame(pid));
 }
 
-__hidden int python_top_frame(struct python_frame *frame)
+__noinline __u64 python_stack_key(__u32 pid, struct python_frames *frames)
 {
-    __u32 pid = current_pid();
     struct python_layout *layout = bpf_map_lookup_elem(&pythons, &pid);
+    __u64 address = layout ? python_find_frame(pid) : 0;
+    struct python_frame frame;
+    __u64 key = 0;
 
-    frame->code = 0;
-    if (layout)
-        read_frame(layout, python_find_frame(pid), frame);
-    return 0;
+    for (__u32 i = 0; i < PYTHON_FRAMES && layout && address; i++) {
+        read_frame(layout, address, &frame);
+        struct python_frames *list = frames;
+        barrier_var(list); /* keeps the compiler from indexing it before the check, for the verifier */
+        if (list)
+            list->items[i] = frame;
+        /* Before 3.11 the instruction is an int, with another field beside it. */
+        key = mix(mix(key, frame.code), frame.code ? (__u32)frame.instruction : 0);
+        address = user_word(address + layout->caller);
+    }
+    return key;
 }

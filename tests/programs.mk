@@ -13,12 +13,13 @@ UNIT_PROGRAMS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit
 
 .PHONY: demo-programs sim-programs unit-programs real-programs bench-programs gpu-kit
 demo-programs: $(SIM)/job
-sim-programs: $(SIM)/job $(SIM)/job-ascend $(SIM)/rogue-debugger
+sim-programs: $(SIM)/job $(SIM)/job-ascend $(SIM)/rogue-debugger $(SIM)/ledger-job $(SIM)/libc10.so \
+	$(SIM)/libtorch_cpu.so $(SIM)/nvml/libnvidia-ml.so.1
 unit-programs: $(UNIT_PROGRAMS)
 real-programs: $(BUILD)/real/cudart-12.9 $(BUILD)/real/cudart-13.2 $(BUILD)/real/print-sites $(BUILD)/real/scatter.cubin
 bench-programs: $(BUILD)/bench/call-loop
 
-$(SIM)/libcuda.so.1: tests/sim/libcuda.c
+$(SIM)/libcuda.so.1: tests/sim/libcuda.c tests/sim/libcuda_memory.c
 $(SIM)/libascendcl.so: tests/sim/libascendcl.c
 $(SIM)/libcuda.so.1 $(SIM)/libascendcl.so: tests/sim/device.c tests/sim/exception.c $(SIM_HEADERS)
 	@mkdir -p $(@D)
@@ -26,8 +27,16 @@ $(SIM)/libcuda.so.1 $(SIM)/libascendcl.so: tests/sim/device.c tests/sim/exceptio
 
 $(SIM)/job: tests/sim/calls_cuda.c $(SIM)/libcuda.so.1
 $(SIM)/job-ascend: tests/sim/calls_ascend.c $(SIM)/libascendcl.so
-$(SIM)/job $(SIM)/job-ascend: $(JOB_SOURCES) $(SIM_HEADERS)
+$(SIM)/job $(SIM)/job-ascend: $(JOB_SOURCES)
+$(SIM)/ledger-job: tests/sim/ledger_job.c $(SIM)/libcuda.so.1
+$(SIM)/job $(SIM)/job-ascend $(SIM)/ledger-job: $(SIM_HEADERS)
 	$(CC) $(SIM_FLAGS) $(filter %.c,$^) $(filter $(SIM)/lib%,$^) -Wl,-rpath,'$$ORIGIN' -o $@
+
+$(SIM)/libc10.so $(SIM)/libtorch_cpu.so: tests/sim/libtorch.c
+$(SIM)/nvml/libnvidia-ml.so.1: tests/sim/libnvml.c
+$(SIM)/libc10.so $(SIM)/libtorch_cpu.so $(SIM)/nvml/libnvidia-ml.so.1:
+	@mkdir -p $(@D)
+	$(CC) $(SIM_FLAGS) -shared -fPIC $(if $(findstring c10,$(@F)),-DC10) $^ -o $@
 
 $(SIM)/rogue-debugger: tests/sim/rogue_debugger.c
 	@mkdir -p $(@D)

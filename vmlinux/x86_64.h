@@ -11,3 +11,8 @@ struct thread_struct {
 };
 
 #define THREAD_POINTER(task) BPF_CORE_READ(task, thread.fsbase)
+/* At a function's entry, and just after its return. */
+#define ENTRY_RETURN_ADDRESS(regs) user_word(PT_REGS_SP(regs))
+#define ENTRY_CALLER_SP(regs) (PT_REGS_SP(regs) + 8)
+/* The first argument of a C++ function that returns an object, whose place is passed ahead of it. */
+#define PARM1_AFTER_RESULT(regs) PT_REGS_PARM2(regs)

@@ -11,10 +11,15 @@
 
 #define FIRST_ADDRESS 0x7f0000000000ULL
 #define SLOT_BYTES (1ULL << 32)
-#define SLOTS 255
+#define SLOTS (1 << 21)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t sizes[SLOTS];
+static struct slot {
+    uint64_t size;
+    const void *owner;
+    unsigned holds;
+} slots[SLOTS];
+static size_t first_free, slots_used;
 static uint64_t used;
 static const char *_Atomic gate;
 static _Atomic int sticky;
@@ -45,36 +50,63 @@ int device_error(void)
     return sticky;
 }
 
-uint64_t device_allocate(uint64_t size)
+uint64_t device_capacity(void)
+{
+    return setting("SIM_MEMORY", 4LL << 30);
+}
+
+uint64_t device_allocate(uint64_t size, const void *owner)
 {
     uint64_t address = 0;
 
     if (setting("SIM_ALLOC_US", 0))
         usleep(setting("SIM_ALLOC_US", 0));
     pthread_mutex_lock(&lock);
-    for (size_t slot = 0; slot < SLOTS && !address; slot++) {
-        if (sizes[slot] || used + size > (uint64_t)setting("SIM_MEMORY", 4LL << 30))
-            continue;
-        sizes[slot] = size;
+    while (first_free < SLOTS && slots[first_free].holds)
+        first_free++;
+    if (first_free < SLOTS && used + size <= device_capacity()) {
+        slots[first_free] = (struct slot){size, owner, 1};
+        slots_used = first_free < slots_used ? slots_used : first_free + 1;
         used += size;
-        address = FIRST_ADDRESS + slot * SLOT_BYTES;
+        address = FIRST_ADDRESS + first_free * SLOT_BYTES;
     }
     pthread_mutex_unlock(&lock);
     return address;
 }
 
+static bool let_go(size_t slot)
+{
+    if (slot >= SLOTS || !slots[slot].holds)
+        return false;
+    if (--slots[slot].holds == 0) {
+        used -= slots[slot].size;
+        first_free = slot < first_free ? slot : first_free;
+    }
+    return true;
+}
+
+void device_hold(uint64_t address)
+{
+    pthread_mutex_lock(&lock);
+    slots[(address - FIRST_ADDRESS) / SLOT_BYTES].holds++;
+    pthread_mutex_unlock(&lock);
+}
+
 bool device_free(uint64_t address)
 {
-    uint64_t slot = (address - FIRST_ADDRESS) / SLOT_BYTES;
-
     pthread_mutex_lock(&lock);
-    bool known = slot < SLOTS && sizes[slot];
-    if (known) {
-        used -= sizes[slot];
-        sizes[slot] = 0;
-    }
+    bool known = let_go((address - FIRST_ADDRESS) / SLOT_BYTES);
     pthread_mutex_unlock(&lock);
     return known;
+}
+
+void device_free_all(const void *owner)
+{
+    pthread_mutex_lock(&lock);
+    for (size_t slot = 0; slot < slots_used; slot++)
+        if (slots[slot].owner == owner)
+            let_go(slot);
+    pthread_mutex_unlock(&lock);
 }
 
 void device_launch(const char *kernel)

@@ -13,9 +13,13 @@
 int device_init(void);
 /* The sticky error, or zero. */
 int device_error(void);
-/* Zero if the memory is used up. */
-uint64_t device_allocate(uint64_t size);
+uint64_t device_capacity(void);
+/* Zero if the memory is used up. The lowest free address comes first, so addresses are soon used again. */
+uint64_t device_allocate(uint64_t size, const void *owner);
+/* A block lasts until it has been freed once more than it has been held. */
+void device_hold(uint64_t address);
 bool device_free(uint64_t address);
+void device_free_all(const void *owner);
 void device_launch(const char *kernel);
 bool device_is_busy(void);
 int device_wait(void);

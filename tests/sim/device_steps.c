@@ -86,6 +86,41 @@ static void churn(const char *duration)
     }
 }
 
+static void leak_each_step(const char *balanced)
+{
+    for (uint64_t kept;; usleep(20000)) {
+        for (long i = 0; i < number(balanced); i++)
+            allocate("65536");
+        check(call_allocate(&kept, 1 << 20));
+        while (block_count)
+            free_last("");
+        train_step("");
+    }
+}
+
+static void hoard(const char *count)
+{
+    uint64_t kept;
+
+    for (long i = 0; i < number(count); i++)
+        check(call_allocate(&kept, 512));
+}
+
+/* Pairs of calls from three sites, as fast as it can. */
+static void storm(const char *pairs)
+{
+    long began = milliseconds_now();
+
+    for (long i = 0; i < number(pairs); i += 3) {
+        allocate("512");
+        allocate("1024");
+        allocate("2048");
+        while (block_count)
+            free_last("");
+    }
+    printf("storm took %ld ms\n", milliseconds_now() - began);
+}
+
 static void keep_launching(const char *duration)
 {
     for (long end = milliseconds_now() + number(duration); milliseconds_now() < end; usleep(1000)) {
@@ -125,5 +160,8 @@ const struct step device_steps[] = {
     {"poll", poll_device},
     {"name-error", name_error},
     {"churn", churn},
+    {"leak", leak_each_step},
+    {"hoard", hoard},
+    {"storm", storm},
     {0},
 };

@@ -1,5 +1,5 @@
 /* Runs the steps in order. "thread[", "fork[" and "]" run those between them in a new thread or process,
- * and "join" waits for all of these. */
+ * and "join" waits for all of these. "exec" runs the rest as a new program. */
 #include "job.h"
 
 #include <pthread.h>
@@ -57,6 +57,8 @@ static void *run_steps(void *first)
                 exit(0);
             }
             word = end_of_block(word);
+        } else if (strcmp(*word, "exec") == 0) {
+            execv("/proc/self/exe", word);
         } else if (strcmp(*word, "join") == 0) {
             while (thread_count)
                 pthread_join(threads[--thread_count], NULL);

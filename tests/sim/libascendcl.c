@@ -22,7 +22,7 @@ int aclrtSetDevice(int32_t device)
 
 int aclrtMalloc(void **address, size_t size, int policy)
 {
-    *address = (void *)device_allocate(size);
+    *address = (void *)device_allocate(size, NULL);
     return *address ? 0 : MEMORY_ALLOCATION;
 }
 

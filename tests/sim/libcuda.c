@@ -5,47 +5,15 @@
 
 #include "device.h"
 
-enum {
-    INVALID_VALUE = 1,
-    OUT_OF_MEMORY = 2,
-    NOT_READY = 600
-};
-
 int cuInit(unsigned flags)
 {
     return device_init();
-}
-
-int cuDevicePrimaryCtxRetain(void **context, int device)
-{
-    *context = context;
-    return device_error();
 }
 
 int cuGetErrorString(int error, const char **text)
 {
     *text = error == 700 ? "an illegal memory access was encountered" : "the call failed";
     return 0;
-}
-
-int cuMemAlloc_v2(uint64_t *address, size_t size)
-{
-    if (device_error())
-        return device_error();
-    *address = device_allocate(size);
-    return *address ? 0 : OUT_OF_MEMORY;
-}
-
-int cuMemFree_v2(uint64_t address)
-{
-    if (device_error())
-        return device_error();
-    return device_free(address) ? 0 : INVALID_VALUE;
-}
-
-int cuMemFreeHost(void *address)
-{
-    return device_wait();
 }
 
 int cuMemcpyDtoH_v2(void *host, uint64_t device, size_t size)

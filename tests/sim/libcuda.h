@@ -4,11 +4,43 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum {
+    INVALID_VALUE = 1,
+    OUT_OF_MEMORY = 2,
+    NOT_READY = 600
+};
+
+struct allocation_properties {
+    int type, handle_types;
+    int location_type, location; /* 1 for a device, and its number */
+    char rest[16];
+};
+
 #pragma GCC visibility push(default)
 int cuInit(unsigned flags);
 int cuDevicePrimaryCtxRetain(void **context, int device);
+int cuDevicePrimaryCtxRelease_v2(int device);
+int cuDevicePrimaryCtxReset_v2(int device);
+int cuCtxCreate_v2(void **context, unsigned flags, int device);
+int cuCtxDestroy_v2(void *context);
+int cuCtxSetCurrent(void *context);
+int cuCtxPushCurrent_v2(void *context);
+int cuCtxPopCurrent_v2(void **context);
 int cuGetErrorString(int error, const char **text);
 int cuMemAlloc_v2(uint64_t *address, size_t size);
+int cuMemAllocPitch_v2(uint64_t *address, size_t *pitch, size_t width, size_t height, unsigned element);
+int cuMemAllocManaged(uint64_t *address, size_t size, unsigned flags);
+int cuMemAllocAsync(uint64_t *address, size_t size, void *stream);
+int cuMemAllocFromPoolAsync_ptsz(uint64_t *address, size_t size, void *pool, void *stream);
+int cuMemHostAlloc(void **address, size_t size, unsigned flags);
+int cuMemAllocHost_v2(void **address, size_t size);
+int cuMemCreate(uint64_t *handle, size_t size, const struct allocation_properties *properties,
+                uint64_t flags);
+int cuMemMap(uint64_t address, size_t size, size_t offset, uint64_t handle, uint64_t flags);
+int cuMemUnmap(uint64_t address, size_t size);
+int cuMemRelease(uint64_t handle);
+int cuMemGetInfo_v2(size_t *available, size_t *total);
+int cuMemFreeAsync(uint64_t address, void *stream);
 int cuMemFree_v2(uint64_t address);
 int cuMemFreeHost(void *address);
 int cuMemcpyDtoH_v2(void *host, uint64_t device, size_t size);

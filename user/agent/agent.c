@@ -35,11 +35,13 @@ enum {
     ON_ARMED,
     ON_HOUSEKEEPING,
     ON_START_POLL,
+    ON_TARGET_END,
     SOURCES
 };
 
 struct agent {
     const struct settings *settings;
+    struct recording *recording; /* may be NULL */
     struct services services;
     struct command command;
     struct event_base *loop;
@@ -51,6 +53,7 @@ struct agent {
     struct kmsg *kmsg;
     struct control *control;
     struct uprobes *trial_probes;
+    uint64_t endings; /* of contexts and ledgers, at the last sweep */
     int signals;
     int status;
 };
@@ -83,7 +86,11 @@ static void on_find(evutil_socket_t fd, short what, void *context)
 
 static void on_window(evutil_socket_t fd, short what, void *context)
 {
-    roster_tell_all(((struct agent *)context)->roster, NEWS_WINDOW);
+    struct agent *agent = context;
+
+    feed_drain(agent->feed);
+    kernel_end_window(agent->services.kernel);
+    roster_tell_all(agent->roster, NEWS_WINDOW);
 }
 
 static void on_vigil(evutil_socket_t fd, short what, void *context)
@@ -126,14 +133,35 @@ static void on_housekeeping(evutil_socket_t fd, short what, void *context)
     if (escalator_check_guard(agent->services.escalator))
         roster_tell_all(agent->roster, NEWS_REARM);
     feed_drain(agent->feed);
-    docket_tidy(agent->services.docket);
-    if (roster_sweep(agent->roster))
+    if (agent->services.docket)
+        docket_tidy(agent->services.docket);
+    roster_sweep(agent->roster);
+
+    uint64_t endings = kernel_teardowns(agent->services.kernel) + holders_removed(agent->services.holders);
+    if (endings != agent->endings)
         chores_sweep_ranges(agent->chores);
+    agent->endings = endings;
 }
 
 static bool is_idle(struct agent *agent)
 {
     return __atomic_load_n(&agent->services.busy, __ATOMIC_ACQUIRE) == 0;
+}
+
+static struct timeval to_timeval(uint64_t span)
+{
+    return (struct timeval){.tv_sec = (time_t)(span / SECOND),
+                            .tv_usec = (suseconds_t)(span % SECOND / 1000)};
+}
+
+static void on_target_end(evutil_socket_t fd, short what, void *context)
+{
+    event_base_loopbreak(((struct agent *)context)->loop);
+}
+
+static void take_tick(void *context, const struct tick *tick)
+{
+    recorder_add_tick(((struct agent *)context)->services.recorder, tick);
 }
 
 /* Ready means that what was running already has its probes. */
@@ -150,6 +178,13 @@ static void on_start_poll(evutil_socket_t fd, short what, void *context)
     agent->trial_probes = NULL;
     log_line("ready");
     command_let_run(&agent->command);
+    if (!agent->recording)
+        return;
+    agent->recording->has_begun = true;
+    if (agent->recording->duration) {
+        struct timeval duration = to_timeval(agent->recording->duration);
+        event_base_loopexit(agent->loop, &duration);
+    }
 }
 
 static void on_signal(evutil_socket_t fd, short what, void *context)
@@ -235,14 +270,15 @@ static int start_probing(struct agent *agent, struct error *error)
             return error_set(error, -result, "--library %s: %s", settings->libraries[i], error->text);
         }
     }
+    if (agent->recording)
+        libraries_want_frameworks(services->libraries);
     host_libraries(pin_host_library, services->libraries);
     return 0;
 }
 
 static int add_source(struct agent *agent, int source, int fd, uint64_t period, event_callback_fn callback)
 {
-    struct timeval interval = {.tv_sec = (time_t)(period / SECOND),
-                               .tv_usec = (suseconds_t)(period % SECOND / 1000)};
+    struct timeval interval = to_timeval(period);
 
     agent->sources[source] = event_new(agent->loop, fd, EV_PERSIST | (period ? 0 : EV_READ), callback, agent);
     return !agent->sources[source] || event_add(agent->sources[source], period ? &interval : NULL);
@@ -253,7 +289,7 @@ static void on_question(void *context, const char *question, int socket)
     struct agent *agent = context;
 
     feed_drain(agent->feed);
-    questions_answer(agent->roster, question, socket);
+    questions_answer(agent->roster, agent->chores, question, socket);
 }
 
 /* The agent is of use without either, unless the log was asked for by name. */
@@ -271,30 +307,46 @@ static int start_listening(struct agent *agent, struct error *error)
     if (result)
         log_line("no Xid will be seen: %s", error->text);
     if (control_new(agent->loop, settings->state_dir, on_question, agent, &agent->control, error))
-        log_line("`faultline stuck` will not work: %s", error->text);
+        log_line("`faultline stuck`, `top` and `mem` will not work: %s", error->text);
     return 0;
+}
+
+static int start_judging(struct agent *agent, struct error *error)
+{
+    const struct settings *settings = agent->settings;
+
+    agent->vigil = vigil_new(agent->roster, settings->hang_after);
+    agent->services.docket = docket_new(agent->services.store, &agent->services.logbook);
+    if (!agent->vigil || !agent->services.docket ||
+        add_source(agent, ON_WINDOW, -1, settings->window, on_window) ||
+        add_source(agent, ON_VIGIL, -1, vigil_period(settings->hang_after), on_vigil))
+        return error_errno(error, "cannot start the event loop");
+    cores_account(&agent->services);
+    return start_listening(agent, error);
 }
 
 static int start_loop(struct agent *agent, struct error *error)
 {
-    struct feed_handlers handlers = {.deliver = deliver, .mappings_lost = rescan, .context = agent};
+    const struct target *target = agent->recording ? agent->recording->target : NULL;
+    struct feed_handlers handlers = {.deliver = deliver,
+                                     .mappings_lost = rescan,
+                                     .take_tick = agent->recording ? take_tick : NULL,
+                                     .context = agent};
 
     agent->loop = event_base_new();
     agent->roster = roster_new(&agent->services);
-    agent->vigil = vigil_new(agent->roster, agent->settings->hang_after);
-    agent->services.docket = docket_new(agent->services.store, &agent->services.logbook);
-    if (!agent->loop || !agent->roster || !agent->vigil || !agent->services.docket ||
+    agent->services.holders = holders_new(agent->services.kernel);
+    if (!agent->loop || !agent->roster || !agent->services.holders ||
         chores_new(&agent->services, &agent->chores) ||
         add_source(agent, ON_SIGNAL, agent->signals, 0, on_signal) ||
         add_source(agent, ON_FIND, chores_fd(agent->chores), 0, on_find) ||
-        add_source(agent, ON_WINDOW, -1, agent->settings->window, on_window) ||
-        add_source(agent, ON_VIGIL, -1, vigil_period(agent->settings->hang_after), on_vigil) ||
         add_source(agent, ON_ARMED, -1, ARMED_POLL, on_armed) ||
         add_source(agent, ON_HOUSEKEEPING, -1, HOUSEKEEPING, on_housekeeping) ||
-        add_source(agent, ON_START_POLL, -1, START_POLL, on_start_poll))
+        add_source(agent, ON_START_POLL, -1, START_POLL, on_start_poll) ||
+        (target && add_source(agent, ON_TARGET_END, target->pidfd, 0, on_target_end)))
         return error_errno(error, "cannot start the event loop");
 
-    int result = start_listening(agent, error);
+    int result = agent->recording ? 0 : start_judging(agent, error);
     if (!result)
         result = feed_new(agent->loop, agent->services.kernel, &handlers, &agent->feed, error);
 
@@ -311,11 +363,13 @@ static int start(struct agent *agent, struct error *error)
     const struct settings *settings = agent->settings;
     struct services *services = &agent->services;
     struct kernel_options options = {
-        .scope = settings->command  ? SCOPE_COMMAND
-                 : settings->cgroup ? SCOPE_CGROUP
-                                    : SCOPE_NODE,
+        .scope = settings->command || agent->recording ? SCOPE_COMMAND
+                 : settings->cgroup                    ? SCOPE_CGROUP
+                                                       : SCOPE_NODE,
         .cgroup = settings->cgroup,
         .method = settings->method,
+        .max_ranges = (uint32_t)settings->max_allocations,
+        .records = agent->recording,
     };
     int result;
 
@@ -332,16 +386,31 @@ static int start(struct agent *agent, struct error *error)
     services->state_dir = settings->state_dir;
     services->quota = settings->quota;
     services->hang_after = settings->hang_after;
+    services->window = settings->window;
+    services->step_rules = settings->step_rules;
+    services->recorder = agent->recording ? agent->recording->recorder : NULL;
     services->keeps_stderr = settings->keeps_stderr;
     if ((result = kernel_new(&options, &services->kernel, error)) ||
-        (result = store_open_for_writing(settings->state_dir, settings->quota, &services->store, error)) ||
+        (!agent->recording &&
+         (result = store_open_for_writing(settings->state_dir, settings->quota, &services->store, error))) ||
         (result = escalator_new(services->kernel, &settings->escalation, &services->escalator, error)) ||
         (result = start_probing(agent, error)))
         return result;
-    cores_account(services);
-    if (agent->command.pid && (result = kernel_add_command(services->kernel, agent->command.pid)))
+    uint32_t root = agent->recording && agent->recording->target ? agent->recording->target->who.pid
+                                                                 : (uint32_t)agent->command.pid;
+    if (root && (result = kernel_add_command(services->kernel, root)))
         return error_set(error, -result, "cannot watch the command: %s", strerror(-result));
     return start_loop(agent, error);
+}
+
+static void report_losses(const struct services *services)
+{
+    uint64_t losses[LOSS_KINDS];
+
+    kernel_read_losses(services->kernel, losses);
+    recorder_count_losses(services->recorder,
+                          losses[LOSS_TICK_RING] + losses[LOSS_RANGE_TABLE] + losses[LOSS_CALL_STORAGE],
+                          losses[LOSS_SITE_TABLE] + losses[LOSS_SITE_RING]);
 }
 
 static void stop(struct agent *agent)
@@ -372,6 +441,9 @@ static void stop(struct agent *agent)
             _exit(agent->status);
         clock_sleep(MILLISECOND);
     }
+    if (services->recorder && services->kernel)
+        report_losses(services);
+    holders_free(services->holders);
     escalator_free(services->escalator);
     docket_free(services->docket);
     store_close(services->store);
@@ -381,9 +453,9 @@ static void stop(struct agent *agent)
     close_fd(&agent->signals);
 }
 
-int agent_run(const struct settings *settings)
+int agent_record(const struct settings *settings, struct recording *recording)
 {
-    struct agent agent = {.settings = settings, .signals = -1};
+    struct agent agent = {.settings = settings, .recording = recording, .signals = -1};
     struct error error;
 
     if (start(&agent, &error)) {
@@ -394,4 +466,9 @@ int agent_run(const struct settings *settings)
     }
     stop(&agent);
     return agent.status;
+}
+
+int agent_run(const struct settings *settings)
+{
+    return agent_record(settings, NULL);
 }

@@ -1,7 +1,18 @@
 /* The agent: wires the parts together and runs the event loop. */
 #pragma once
 
+#include "agent/recorder.h"
 #include "agent/settings.h"
 
 /* Runs until a signal or the command's end. Returns the exit status, having logged any failure. */
 int agent_run(const struct settings *settings);
+
+struct recording {
+    struct recorder *recorder;
+    const struct target *target; /* NULL for the settings' command */
+    uint64_t duration;           /* zero for until it ends */
+    bool has_begun;              /* set by the agent */
+};
+
+/* The same machinery, but it judges nothing, stores nothing and only feeds the recorder. */
+int agent_record(const struct settings *settings, struct recording *recording);

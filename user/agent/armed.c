@@ -15,8 +15,8 @@ static bool may_be_waiting(const struct inquiry *inquiry)
 {
     const struct arming_state *arming = &inquiry->subject->target.identity.arming;
 
-    return arming->waits && !arming->dumps && !inquiry->has_answered_wait && !inquiry->has_ended &&
-           !inquiry->ambush;
+    return !inquiry->subject->services->recorder && arming->waits && !arming->dumps &&
+           !inquiry->has_answered_wait && !inquiry->has_ended && !inquiry->ambush;
 }
 
 bool armed_needs_checks(const struct inquiry *inquiry)

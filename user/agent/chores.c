@@ -5,7 +5,9 @@
 
 #include "agent/coverage.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/mailbox.h"
+#include "probe/ledger_maps.h"
 
 /* More single scans than this are cheaper as one of everything. */
 #define MAX_BACKLOG 32
@@ -17,17 +19,20 @@ struct chore {
         SWEEP,
         CLOSE,
         FILE_ENTRY,
+        LIST_HOLDERS,
         END
     } kind;
     uint32_t pid;
     struct uprobes *uprobes;
     struct log_entry entry;
+    struct survey *survey;
 };
 
 struct chores {
     struct services *services;
     struct mailbox mailbox;
     bool full_scan_waits;
+    bool sweep_waits;
     int finds[2];
 };
 
@@ -59,6 +64,20 @@ static void scan(struct chores *chores, uint32_t pid)
     }
 }
 
+static bool is_held(void *holders, uint64_t ledger)
+{
+    return holders_have(holders, ledger);
+}
+
+static void add_holder(void *survey, const struct holder *holder, const struct process_state *state)
+{
+    cJSON *object = cJSON_CreateObject();
+
+    holder_describe(object, holder, state);
+    json_add_milliseconds(object, "sampled_ms", 0, clock_now());
+    survey_add_item(survey, object);
+}
+
 static bool do_chore(void *context, struct letter *letter)
 {
     struct chores *chores = context;
@@ -69,13 +88,18 @@ static bool do_chore(void *context, struct letter *letter)
         scan(chores, chore->pid);
         return true;
     case SWEEP:
-        kernel_sweep_ranges(chores->services->kernel);
+        __atomic_store_n(&chores->sweep_waits, false, __ATOMIC_RELAXED);
+        ledger_maps_sweep(chores->services->kernel, is_held, chores->services->holders);
         return true;
     case CLOSE:
         uprobes_free(chore->uprobes);
         return true;
     case FILE_ENTRY:
         docket_file_entry(chores->services->docket, &chore->entry);
+        return true;
+    case LIST_HOLDERS:
+        holders_visit(chores->services->holders, add_holder, chore->survey);
+        survey_release(chore->survey);
         return true;
     default:
         close(chores->finds[1]);
@@ -139,7 +163,7 @@ bool chores_take_find(struct chores *chores, struct who *who)
 
 void chores_sweep_ranges(struct chores *chores)
 {
-    if (!mailbox_backlog(&chores->mailbox))
+    if (!__atomic_exchange_n(&chores->sweep_waits, true, __ATOMIC_RELAXED))
         post(chores, (struct chore){.kind = SWEEP});
 }
 
@@ -151,4 +175,9 @@ void chores_close_probes(struct chores *chores, struct uprobes *uprobes)
 void chores_file_entry(struct chores *chores, const struct log_entry *entry)
 {
     post(chores, (struct chore){.kind = FILE_ENTRY, .entry = *entry});
+}
+
+void chores_list_holders(struct chores *chores, struct survey *survey)
+{
+    post(chores, (struct chore){.kind = LIST_HOLDERS, .survey = survey_share(survey)});
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/services.h"
+#include "agent/survey.h"
 
 struct chores;
 
@@ -19,3 +20,5 @@ void chores_sweep_ranges(struct chores *chores);
 /* Takes the probes over. */
 void chores_close_probes(struct chores *chores, struct uprobes *uprobes);
 void chores_file_entry(struct chores *chores, const struct log_entry *entry);
+/* Apart from the watches, so that one which is busy with a debugger holds up no live view. */
+void chores_list_holders(struct chores *chores, struct survey *survey);

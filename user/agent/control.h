@@ -1,5 +1,5 @@
 /* The socket in the state directory through which live commands ask a running agent. A question is one
- * word, and the answer a JSON array. Each agent has a socket of its own. */
+ * line, and the answer a JSON array. Each agent has a socket of its own. */
 #pragma once
 
 #include <event2/event.h>

@@ -34,7 +34,7 @@ static int probe(struct driver *driver, struct services *services, const struct 
     return result ? error_set(error, -result, "the kernel refused its probes: %s", strerror(-result)) : 0;
 }
 
-static void note_late_start(const struct driver *driver, struct services *services,
+static void note_late_start(struct coverage *coverage, const struct driver *driver, struct services *services,
                             const struct target *target, const struct mapping *mapping,
                             struct history *history)
 {
@@ -43,15 +43,15 @@ static void note_late_start(const struct driver *driver, struct services *servic
     uint64_t now = clock_now();
     struct process_state state;
 
-    if (services->blindness)
-        history_add_gap(history, mapped, 0, name, services->blindness);
-    else if (mapped < services->started)
-        history_add_gap(history, mapped, now, name, "the process is older than the agent");
-    else if (mapped < library_probed_since(driver->library))
+    if (services->blindness || mapped < services->started) {
+        coverage->blind_spot = services->blindness ?: "the process is older than the agent";
+        history_add_gap(history, mapped, services->blindness ? 0 : now, name, coverage->blind_spot);
+    } else if (mapped < library_probed_since(driver->library)) {
         history_add_gap(history, mapped, now, name, "the file had not been seen before");
-    else if (kernel_read_process(services->kernel, target->who.pid, &state) == 0 && state.first_use_ns)
+    } else if (kernel_read_process(services->kernel, target->who.pid, &state) == 0 && state.first_use_ns) {
         history_add_gap(history, state.first_use_ns, now, name,
                         "the driver was ready before the process's own probes");
+    }
 }
 
 static bool is_covered(const struct coverage *coverage, const struct mapping *mapping)
@@ -62,30 +62,65 @@ static bool is_covered(const struct coverage *coverage, const struct mapping *ma
     return false;
 }
 
+static struct driver *add_driver(struct coverage *coverage, const struct mapping *mapping)
+{
+    if (coverage->count == MAX_DRIVERS || is_covered(coverage, mapping))
+        return NULL;
+    coverage->drivers[coverage->count] = (struct driver){.inode = mapping->inode};
+    return &coverage->drivers[coverage->count++];
+}
+
+static void cover_driver(struct coverage *coverage, struct services *services, const struct target *target,
+                         const struct mapping *mapping, struct history *history)
+{
+    struct driver *driver = add_driver(coverage, mapping);
+    struct error error;
+
+    if (!driver)
+        return;
+    if (probe(driver, services, target, mapping, &error) == 0)
+        return note_late_start(coverage, driver, services, target, mapping, history);
+    if (target_is_alive(target))
+        log_line("not probing %s of pid %u: %s", mapping->path, target->who.pid, error.text);
+    else
+        error_format(&error, "the process ended before its probes were in");
+    history_add_gap(history, mapping->time ? mapping->time : target->who.born_ns, 0,
+                    text_basename(mapping->path), error.text);
+    coverage->blind_spot = "a driver file could not be probed";
+}
+
+/* The ledger is whole without a framework's probes, so their absence is no gap. */
+static void cover_framework(struct coverage *coverage, struct services *services, const struct target *target,
+                            const struct mapping *mapping)
+{
+    struct driver *driver = add_driver(coverage, mapping);
+    struct error ignored;
+
+    coverage->has_framework |= driver && probe(driver, services, target, mapping, &ignored) == 0;
+}
+
 void coverage_extend(struct coverage *coverage, struct services *services, const struct target *target,
                      struct history *history)
 {
-    for (size_t i = 0; i < target->mappings.count && coverage->count < MAX_DRIVERS; i++) {
-        const struct mapping *mapping = &target->mappings.items[i];
-        struct error error;
+    const struct mapping *end = target->mappings.items + target->mappings.count;
 
-        if (!libraries_wants(services->libraries, mapping->path) || is_covered(coverage, mapping))
-            continue;
+    for (const struct mapping *mapping = target->mappings.items; mapping < end; mapping++)
+        if (libraries_wants(services->libraries, mapping->path) && !vendor_is_framework(mapping->path))
+            cover_driver(coverage, services, target, mapping, history);
+    if (!coverage->has_shed_switches)
+        coverage_probe(coverage, services, target, GROUP_SWITCHES, coverage->switches);
+    for (const struct mapping *mapping = target->mappings.items; mapping < end; mapping++)
+        if (vendor_is_framework(mapping->path))
+            cover_framework(coverage, services, target, mapping);
+    if (services->recorder)
+        coverage_probe(coverage, services, target, GROUP_TENSORS, coverage->tensors);
+}
 
-        struct driver *driver = &coverage->drivers[coverage->count++];
-
-        *driver = (struct driver){.inode = mapping->inode};
-        if (probe(driver, services, target, mapping, &error) == 0) {
-            note_late_start(driver, services, target, mapping, history);
-            continue;
-        }
-        if (target_is_alive(target))
-            log_line("not probing %s of pid %u: %s", mapping->path, target->who.pid, error.text);
-        else
-            error_format(&error, "the process ended before its probes were in");
-        history_add_gap(history, mapping->time ? mapping->time : target->who.born_ns, 0,
-                        text_basename(mapping->path), error.text);
-    }
+void coverage_shed_switches(struct coverage *coverage)
+{
+    coverage->has_shed_switches = true;
+    uprobes_free_all(coverage->switches, MAX_DRIVERS);
+    memset(coverage->switches, 0, sizeof(coverage->switches));
 }
 
 void coverage_probe(const struct coverage *coverage, struct services *services, const struct target *target,
@@ -115,15 +150,18 @@ const struct api *coverage_call_of(const struct coverage *coverage, const struct
 
 void coverage_clear(struct coverage *coverage, struct services *services, struct uprobes **another)
 {
-    struct uprobes *groups[MAX_DRIVERS + 1];
+    struct uprobes *groups[3 * MAX_DRIVERS + 1] = {*another};
+    size_t count = 1;
 
-    for (size_t i = 0; i < coverage->count; i++)
-        groups[i] = coverage->drivers[i].uprobes;
-    groups[coverage->count] = *another;
+    for (size_t i = 0; i < coverage->count; i++) {
+        groups[count++] = coverage->drivers[i].uprobes;
+        groups[count++] = coverage->switches[i];
+        groups[count++] = coverage->tensors[i];
+    }
     *another = NULL;
-    uprobes_free_all(groups, coverage->count + 1);
+    uprobes_free_all(groups, count);
     for (size_t i = 0; i < coverage->count; i++)
         if (coverage->drivers[i].library)
             libraries_release(services->libraries, coverage->drivers[i].library);
-    coverage->count = 0;
+    *coverage = (struct coverage){0};
 }

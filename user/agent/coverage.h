@@ -4,7 +4,7 @@
 #include "agent/services.h"
 #include "incident/history.h"
 
-#define MAX_DRIVERS 8
+#define MAX_DRIVERS 12
 
 /* Starts as zeros. */
 struct coverage {
@@ -14,6 +14,11 @@ struct coverage {
         struct library *library; /* NULL if it could not be probed */
         struct uprobes *uprobes;
     } drivers[MAX_DRIVERS];
+    struct uprobes *switches[MAX_DRIVERS];
+    struct uprobes *tensors[MAX_DRIVERS]; /* of a recording */
+    bool has_shed_switches;
+    bool has_framework;
+    const char *blind_spot; /* why allocations may have gone unseen, or NULL */
 };
 
 bool coverage_is_wanted(const struct services *services, const struct mappings *mappings);
@@ -22,6 +27,8 @@ void coverage_extend(struct coverage *coverage, struct services *services, const
 /* Attaches one more group, for the caller to free, where probes has none yet. */
 void coverage_probe(const struct coverage *coverage, struct services *services, const struct target *target,
                     enum probe_group group, struct uprobes *probes[MAX_DRIVERS]);
+/* Takes the probes off the calls that change a thread's context. */
+void coverage_shed_switches(struct coverage *coverage);
 /* The probed call that the thread is inside, by the kernel's record of return probes; or NULL. */
 const struct api *coverage_call_of(const struct coverage *coverage, const struct target *target,
                                    const struct thread_state *thread);

@@ -82,7 +82,7 @@ static bool is_awaited(const struct dossier *dossier)
     const struct incident *incident = dossier->incident;
 
     for (size_t i = 0; i < incident->count && !incident_recovered_at(incident); i++)
-        if (!incident->casualties[i]->has_ended && incident->casualties[i]->kind != FINDING_CHURN)
+        if (!incident->casualties[i]->has_ended && !finding_is_warning(incident->casualties[i]->kind))
             return true;
     return false;
 }

@@ -10,6 +10,9 @@
 /* Every exec on the node makes records, so they are read in batches. */
 #define BATCHING (5 * MILLISECOND)
 #define MAX_PENDING 65536
+#define TICK_BATCH 512
+/* libbpf reads a ring for as long as it is being written. */
+#define TICKS_AT_ONCE 65536
 
 struct feed {
     struct kernel *kernel;
@@ -21,6 +24,8 @@ struct feed {
     struct event *timer;
     uint64_t drained_at;
     bool lost_mappings;
+    size_t ticks_read, tick_count;
+    struct tick ticks[TICK_BATCH]; /* of one process */
     size_t count;
     struct news *pending[MAX_PENDING];
 };
@@ -48,6 +53,42 @@ static int on_record(void *context, void *record, size_t size)
         free(observation);
     queue(context, news, LOSS_EVENT_RING);
     return 0;
+}
+
+static int on_site(void *context, void *record, size_t size)
+{
+    const struct site_sample *sample = record;
+
+    queue(context, news_of_data(NEWS_SITE, sample->pid, sample->time_ns, record, size), LOSS_SITE_RING);
+    return 0;
+}
+
+/* A batch has the time of its last tick, so that it follows the stacks of its sites. */
+static void queue_ticks(struct feed *feed)
+{
+    const struct tick *last = feed->ticks + feed->tick_count - 1;
+
+    if (feed->tick_count)
+        queue(
+            feed,
+            news_of_data(NEWS_TICKS, last->pid, last->time_ns, feed->ticks, feed->tick_count * sizeof(*last)),
+            LOSS_TICK_RING);
+    feed->tick_count = 0;
+}
+
+static int on_tick(void *context, void *record, size_t size)
+{
+    struct feed *feed = context;
+    const struct tick *tick = record;
+
+    if (feed->handlers.take_tick) {
+        feed->handlers.take_tick(feed->handlers.context, tick);
+    } else {
+        if (feed->tick_count == TICK_BATCH || feed->ticks->pid != tick->pid)
+            queue_ticks(feed);
+        feed->ticks[feed->tick_count++] = *tick;
+    }
+    return ++feed->ticks_read < TICKS_AT_ONCE || tick->time_ns <= feed->drained_at ? 0 : -EAGAIN;
 }
 
 static void on_mapped(void *context, uint32_t pid, const struct mapping *mapping)
@@ -88,7 +129,9 @@ void feed_drain(struct feed *feed)
     uint64_t cutoff = feed->drained_at = clock_now();
     size_t done = 0;
 
+    feed->ticks_read = 0;
     ring_buffer__consume(feed->rings);
+    queue_ticks(feed);
     loads_drain(feed->loads);
     qsort(feed->pending, feed->count, sizeof(struct news *), by_time);
     while (done < feed->count && feed->pending[done]->time <= cutoff)
@@ -149,8 +192,10 @@ static int open_rings(struct feed *feed, struct event_base *loop, struct error *
     if (result)
         return result;
     feed->rings = ring_buffer__new(kernel_map(feed->kernel, "faults"), on_record, feed, NULL);
-    result = feed->rings ? ring_buffer__add(feed->rings, kernel_map(feed->kernel, "events"), on_record, feed)
-                         : -errno;
+    if (!feed->rings || ring_buffer__add(feed->rings, kernel_map(feed->kernel, "events"), on_record, feed) ||
+        ring_buffer__add(feed->rings, kernel_map(feed->kernel, "site_samples"), on_site, feed) ||
+        ring_buffer__add(feed->rings, kernel_map(feed->kernel, "ticks"), on_tick, feed))
+        result = -errno;
     if (!result)
         result = listen_to_all(feed, loop);
     return result ? error_set(error, -result, "cannot read the kernel's events: %s", strerror(-result)) : 0;

@@ -10,6 +10,7 @@
 struct feed_handlers {
     void (*deliver)(void *context, struct news *news); /* takes it over */
     void (*mappings_lost)(void *context);
+    void (*take_tick)(void *context, const struct tick *tick); /* if NULL, ticks are delivered as news */
     void *context;
 };
 

@@ -7,7 +7,7 @@
 #include "agent/docket.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "target/python.h"
+#include "probe/ledger_maps.h"
 #include "target/unwind.h"
 
 #define RECENT_FREE SECOND
@@ -23,6 +23,7 @@ void inquiry_clear(struct inquiry *inquiry)
     casualty_free(inquiry->failure);
     casualty_free(inquiry->stall);
     inquiry->failure = inquiry->stall = NULL;
+    shortage_clear(&inquiry->shortage);
 }
 
 void inquiry_file(struct inquiry *inquiry, struct casualty *casualty)
@@ -33,7 +34,7 @@ void inquiry_file(struct inquiry *inquiry, struct casualty *casualty)
     kernel_read_losses(subject->services->kernel, casualty->losses);
     for (size_t cause = 0; cause < LOSS_KINDS; cause++)
         casualty->losses[cause] -= inquiry->losses_before[cause];
-    if (casualty->kind != FINDING_CHURN) {
+    if (!finding_is_warning(casualty->kind)) {
         stderr_tap_read(&subject->tap, subject->services, tail);
         casualty_set_stderr(casualty, tail);
     }
@@ -56,15 +57,17 @@ static void place_address(struct subject *subject, const struct log_entry *entry
 
     *match = (struct address_match){.page = entry->address, .time = entry->time};
     subject_refresh(subject);
-    kernel_visit_ranges(subject->services->kernel, state->ledger, consider_live, match);
+    ledger_maps_visit_ranges(subject->services->kernel, state, consider_live, match);
     for (size_t i = 0; i < FREED_RANGES && i < state->freed_count; i++)
-        address_consider(match, &state->freed[i], true);
+        address_consider(match, &state->freed[i].range, true);
     if (match->relation == ADDRESS_UNMATCHED)
         return;
 
-    struct frame *site = &casualty->address_site;
-    if (!python_name_frame(&subject->target, &match->range.python, site))
-        unwind_name_caller(&subject->target, match->range.caller, clock_now() + SECOND, site);
+    sitebook_settle(subject->sitebook);
+    struct stacks site = sitebook_stack(subject->sitebook, match->range.site);
+    if (site.count)
+        casualty->address_site = *stack_allocation_site(site.items);
+    stacks_free(&site);
     history_note(&subject->history, match->range.time_ns, "%s %s at 0x%llx",
                  match->is_freed ? "freed" : "allocated",
                  text_from_bytes(size, sizeof(size), match->range.size), match->range.address);
@@ -143,7 +146,7 @@ static void escalate(struct inquiry *inquiry, struct casualty *casualty, const s
 static void note_last_free(struct subject *subject, uint64_t time)
 {
     const struct process_state *state = &subject->state;
-    const struct range *range = &state->freed[(state->freed_count - 1) % FREED_RANGES];
+    const struct range *range = &state->freed[(state->freed_count - 1) % FREED_RANGES].range;
     char size[24];
 
     if (state->freed_count && !(range->flags & CALL_HANDLE) && time - range->time_ns < RECENT_FREE)
@@ -181,7 +184,6 @@ static void open_casualty(struct inquiry *inquiry, struct casualty *casualty, co
     struct subject *subject = inquiry->subject;
     const struct observation *cause = finding->cause;
 
-    casualty->churn = finding->churn;
     casualty->state = subject->state;
     if (cause) {
         casualty->has_cause = true;
@@ -201,8 +203,9 @@ static void open_casualty(struct inquiry *inquiry, struct casualty *casualty, co
     }
     if (cause && cause->event.kind > EVENT_FAULT)
         subject_take_stacks(subject, cause, NULL, clock_now() + UNWIND_TIME, casualty);
-    if (finding->kind != FINDING_CHURN)
-        claim_log(subject, casualty);
+    if (finding->kind == FINDING_DEVICE_OOM)
+        shortage_explain(&inquiry->shortage, subject, casualty);
+    claim_log(subject, casualty);
     inquiry_file(inquiry, casualty);
 }
 
@@ -211,13 +214,6 @@ void inquiry_open(struct inquiry *inquiry, const struct finding *found)
     struct subject *subject = inquiry->subject;
     struct finding finding = *found;
 
-    if (finding.kind == FINDING_CHURN) {
-        struct casualty *casualty = subject_as_casualty(subject, finding.kind, finding.time);
-        if (casualty)
-            open_casualty(inquiry, casualty, &finding);
-        casualty_free(casualty);
-        return;
-    }
     subject->history.has_failed = true;
     /* The kernel log may have told of the fault already; a finding with a stack then adds to that. */
     if (inquiry->failure ? finding.kind > FINDING_CRASH

@@ -1,7 +1,7 @@
 /* From one process's findings to filed casualties: gathers the evidence, escalates, and files each step. */
 #pragma once
 
-#include "agent/subject.h"
+#include "agent/shortage.h"
 
 struct inquiry {
     struct subject *subject;
@@ -12,6 +12,7 @@ struct inquiry {
     struct casualty *stall;
     uint64_t traced_until; /* by our debugger */
     struct ambush *ambush;
+    struct shortage shortage;
     bool has_answered_wait;
     bool awaits_core; /* its pipe has been written to */
     bool has_core;

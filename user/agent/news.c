@@ -3,31 +3,30 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct news *allocate(enum news_kind kind, uint32_t pid, uint64_t time, size_t extra)
+struct news *news_of_data(enum news_kind kind, uint32_t pid, uint64_t time, const void *data, size_t size)
 {
-    struct news *news = calloc(1, sizeof(*news) + extra);
+    struct news *news = malloc(sizeof(*news) + size);
 
     if (news) {
-        news->kind = kind;
-        news->pid = pid;
-        news->time = time;
+        *news = (struct news){.kind = kind, .pid = pid, .time = time, .size = size};
+        memcpy(news->data, data, size);
     }
     return news;
 }
 
 struct news *news_new(enum news_kind kind, uint32_t pid, uint64_t time)
 {
-    return allocate(kind, pid, time, 0);
+    return news_of_data(kind, pid, time, "", 0);
 }
 
 struct news *news_of_mapping(uint32_t pid, const struct mapping *mapping)
 {
-    size_t size = strlen(mapping->path) + 1;
-    struct news *news = allocate(NEWS_MAPPED, pid, mapping->time, size);
+    struct news *news =
+        news_of_data(NEWS_MAPPED, pid, mapping->time, mapping->path, strlen(mapping->path) + 1);
 
     if (news) {
         news->mapping = *mapping;
-        news->mapping.path = memcpy(news->path, mapping->path, size);
+        news->mapping.path = news->data;
     }
     return news;
 }

@@ -11,6 +11,8 @@ enum news_kind {
     NEWS_MAPPED,
     NEWS_EXECED,
     NEWS_OBSERVED,
+    NEWS_SITE,  /* a struct site_sample */
+    NEWS_TICKS, /* an array of struct tick */
     /* From the agent. */
     NEWS_OPEN,   /* look at the process afresh */
     NEWS_PROBE,  /* probe the drivers that it has mapped */
@@ -21,6 +23,7 @@ enum news_kind {
     NEWS_LOG,   /* the kernel log has new lines */
     NEWS_STALL, /* this and the rest are never dropped */
     NEWS_SURVEY,
+    NEWS_HOLDINGS, /* with a pid, all of that one's sites; with none, the largest */
     NEWS_END,
 };
 
@@ -33,10 +36,12 @@ struct news {
     struct observation *observation; /* owned, until someone takes it */
     struct standstill standstill;
     struct survey *survey; /* a reference */
-    char path[];
+    size_t size;
+    _Alignas(uint64_t) char data[]; /* of a mapping, its path */
 };
 
-/* Both give NULL if memory ran out. */
+/* All give NULL if memory ran out. */
 struct news *news_new(enum news_kind kind, uint32_t pid, uint64_t time);
 struct news *news_of_mapping(uint32_t pid, const struct mapping *mapping);
+struct news *news_of_data(enum news_kind kind, uint32_t pid, uint64_t time, const void *data, size_t size);
 void news_free(struct news *news);

@@ -3,15 +3,25 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "agent/roster.h"
 #include "base/cleanup.h"
+#include "base/text.h"
 
-static void ask_watch(void *survey, struct watch *watch)
+struct request {
+    enum news_kind kind;
+    uint32_t pid; /* zero for all */
+    struct survey *survey;
+};
+
+static void ask_watch(void *context, struct watch *watch)
 {
-    struct news *news = news_new(NEWS_SURVEY, 0, 0);
+    const struct request *request = context;
 
+    if (request->pid && request->pid != watch_status(watch).pid)
+        return;
+
+    struct news *news = news_new(request->kind, request->pid, 0);
     if (news)
-        news->survey = survey_share(survey);
+        news->survey = survey_share(request->survey);
     watch_tell(watch, news);
 }
 
@@ -23,15 +33,25 @@ static void list_conflict(void *pids, struct watch *watch)
         json_add_integer(pids, NULL, status.pid);
 }
 
-void questions_answer(void *roster, const char *question, int socket)
+static void take_survey(struct roster *roster, struct chores *chores, const char *question, int socket)
 {
-    if (strcmp(question, "stuck") == 0) {
-        struct survey *survey = survey_new(socket);
-        if (survey)
-            roster_visit(roster, ask_watch, survey);
-        survey_release(survey);
-        return;
+    struct request request = {.kind = NEWS_SURVEY, .survey = survey_new(socket)};
+
+    if (text_starts(question, "mem")) {
+        request.kind = NEWS_HOLDINGS;
+        request.pid = strtoul(question + strlen("mem"), NULL, 10);
     }
+    if (request.survey && strcmp(question, "top") == 0)
+        chores_list_holders(chores, request.survey);
+    else if (request.survey)
+        roster_visit(roster, ask_watch, &request);
+    survey_release(request.survey);
+}
+
+void questions_answer(struct roster *roster, struct chores *chores, const char *question, int socket)
+{
+    if (strcmp(question, "stuck") == 0 || strcmp(question, "top") == 0 || text_starts(question, "mem"))
+        return take_survey(roster, chores, question, socket);
     if (strcmp(question, "conflicts") == 0) {
         AUTO_JSON cJSON *pids = cJSON_CreateArray();
         roster_visit(roster, list_conflict, pids);

@@ -1,6 +1,9 @@
-/* The agent's answers on its control socket: "stuck", and "conflicts" for the pids that are armed both ways.
- */
+/* The agent's answers on its control socket: "stuck", "top", "mem" with or without a pid, and "conflicts" for
+ * the pids that are armed both ways. */
 #pragma once
 
-/* A control_handler whose context is the roster. */
-void questions_answer(void *roster, const char *question, int socket);
+#include "agent/chores.h"
+#include "agent/roster.h"
+
+/* Takes over the socket. */
+void questions_answer(struct roster *roster, struct chores *chores, const char *question, int socket);

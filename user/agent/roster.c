@@ -22,7 +22,7 @@ struct entry {
 struct roster {
     struct services *services;
     uint64_t tickets;
-    bool has_ended_any;
+
     /* Of unwatched processes: one that turns out to matter may be gone before /proc can be read. */
     struct news *recent[RECENT_MAPPINGS];
     size_t next_recent;
@@ -56,7 +56,6 @@ static void retire(struct roster *roster, struct entry *entry)
 {
     tell(entry, NEWS_END);
     *entry = roster->entries[--roster->count];
-    roster->has_ended_any = true;
 }
 
 /* Hands the pid's recent mappings since that time to the watch, oldest first, and drops its others. */
@@ -81,7 +80,7 @@ static bool recently_mapped_driver(const struct roster *roster, const struct who
         const struct news *news = roster->recent[i];
 
         if (news && news->pid == who->pid && news->time >= who->born_ns &&
-            libraries_wants(roster->services->libraries, news->path))
+            libraries_wants(roster->services->libraries, news->data))
             return true;
     }
     return false;
@@ -139,13 +138,14 @@ void roster_admit(struct roster *roster, const struct who *who)
 
 static void route_mapping(struct roster *roster, struct news *news)
 {
-    bool is_driver = libraries_wants(roster->services->libraries, news->path);
+    bool is_driver = libraries_wants(roster->services->libraries, news->data);
     struct entry *entry = find(roster, news->pid);
     AUTO_BUFFER struct buffer list = {0};
 
     if (entry && entry->ended_at) {
         retire(roster, entry);
     } else if (entry) {
+        is_driver |= vendor_is_framework(news->data);
         watch_tell(entry->watch, news);
         if (is_driver)
             tell(entry, NEWS_PROBE);
@@ -239,6 +239,13 @@ void roster_route(struct roster *roster, struct news *news)
         route_mapping(roster, news);
     } else if (news->kind == NEWS_OBSERVED) {
         route_observation(roster, news);
+    } else if (news->kind != NEWS_EXECED) {
+        struct entry *entry = find(roster, news->pid);
+
+        if (entry)
+            watch_tell(entry->watch, news);
+        else
+            news_free(news);
     } else {
         struct entry *entry = find(roster, news->pid);
 
@@ -266,7 +273,7 @@ void roster_visit(struct roster *roster, void (*visit)(void *context, struct wat
         visit(context, roster->entries[i].watch);
 }
 
-bool roster_sweep(struct roster *roster)
+void roster_sweep(struct roster *roster)
 {
     /* Missing twice in a row, so that its last events have had time to arrive. */
     for (size_t i = roster->count; i-- > 0;) {
@@ -279,11 +286,6 @@ bool roster_sweep(struct roster *roster)
         else
             entry->is_missing = access(path, F_OK) && errno == ENOENT;
     }
-
-    bool has_ended_any = roster->has_ended_any;
-
-    roster->has_ended_any = false;
-    return has_ended_any;
 }
 
 void roster_free(struct roster *roster)

@@ -16,6 +16,5 @@ void roster_admit(struct roster *roster, const struct who *who);
 void roster_tell_all(struct roster *roster, enum news_kind kind);
 size_t roster_size(const struct roster *roster);
 void roster_visit(struct roster *roster, void (*visit)(void *context, struct watch *watch), void *context);
-/* Ends the watches whose process has been gone for a while. Returns whether any has ended since the last
- * call. */
-bool roster_sweep(struct roster *roster);
+/* Ends the watches whose process has been gone for a while.  */
+void roster_sweep(struct roster *roster);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "agent/docket.h"
+#include "agent/holders.h"
+#include "detect/steps.h"
 #include "escalate/escalator.h"
 #include "incident/store.h"
 #include "probe/library.h"
@@ -12,12 +14,16 @@ struct services {
     struct escalator *escalator;
     struct store *store;
     struct docket *docket;
+    struct holders *holders;
+    struct recorder *recorder; /* with one, nothing is judged and nothing is stored */
     struct logbook logbook;
     const char *state_dir;
     uint64_t quota;
     pthread_mutex_t cores_lock;
     uint64_t serials;
     uint64_t hang_after;
+    uint64_t window;
+    struct steps_options step_rules;
     bool keeps_stderr;
     bool has_uprobes;
     uint64_t started;

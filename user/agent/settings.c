@@ -1,5 +1,7 @@
 #include "agent/settings.h"
 
+#include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -11,6 +13,7 @@
 
 #define DEFAULT_CONFIG "/etc/faultline.conf"
 #define DEFAULT_DEVICE_PAUSE (2 * MINUTE)
+#define MOST_ALLOCATIONS (1 << 24)
 #define SHORTEST_SPAN (100 * MILLISECOND)
 
 static int set_text(char **slot, const char *value, struct error *error)
@@ -138,6 +141,32 @@ static int set_window(struct settings *settings, const char *value, struct error
     return set_span(&settings->window, value, error);
 }
 
+static int set_count(uint64_t *slot, const char *value, uint64_t least, uint64_t most, struct error *error)
+{
+    char *end;
+
+    *slot = strtoull(value, &end, 10);
+    if (!isdigit((unsigned char)*value) || *end || *slot < least || *slot > most)
+        return error_set(error, EINVAL, "\"%s\" is not a whole number from %" PRIu64 " to %" PRIu64, value,
+                         least, most);
+    return 0;
+}
+
+static int set_max_allocations(struct settings *settings, const char *value, struct error *error)
+{
+    return set_count(&settings->max_allocations, value, 1, MOST_ALLOCATIONS, error);
+}
+
+static int set_skip_steps(struct settings *settings, const char *value, struct error *error)
+{
+    return set_count(&settings->step_rules.skip_steps, value, 0, UINT32_MAX, error);
+}
+
+static int set_leak_steps(struct settings *settings, const char *value, struct error *error)
+{
+    return set_count(&settings->step_rules.leak_steps, value, 1, UINT32_MAX, error);
+}
+
 static int add_library(struct settings *settings, const char *value, struct error *error)
 {
     if (settings->library_count == MAX_NAMED_LIBRARIES)
@@ -177,7 +206,12 @@ static const struct option {
      "how long after a fault --escalate repeat follows a workload"},
     {"hang-after", "DURATION", "120s", set_hang_after,
      "a job that waits this long without progress has hung"},
-    {"window", "DURATION", "60s", set_window, "the span over which churn is judged"},
+    {"window", "DURATION", "60s", set_window, "the span over which churn and growth are judged"},
+    {"max-allocations", "COUNT", "131072", set_max_allocations,
+     "how many live allocations the ledger holds, over all processes"},
+    {"skip-steps", "COUNT", "1", set_skip_steps, "tensors of this many first steps are warm-up"},
+    {"leak-steps", "COUNT", "1", set_leak_steps,
+     "a tensor that is live this many steps after its own is a leak"},
     {"library", "PATH", NULL, add_library, "probe this driver file from the start; may be repeated"},
     {"kmsg", "PATH", NULL, set_kmsg, "a file or FIFO of kernel log lines, in place of /dev/kmsg"},
     {"stderr-tail", "on|off", "on", set_stderr_tail, "keep the last 4 KiB of a failed process's stderr"},
@@ -311,7 +345,7 @@ void settings_print_flags(FILE *out)
         char usage[40];
 
         snprintf(usage, sizeof(usage), "--%s %s", option->name, option->argument ? option->argument : "");
-        fprintf(out, "  %-22s %s", usage, option->help);
+        fprintf(out, "  %-24s %s", usage, option->help);
         if (option->fallback)
             fprintf(out, " (%s)", option->fallback);
         fputc('\n', out);

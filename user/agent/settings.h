@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "detect/steps.h"
 #include "escalate/escalator.h"
 #include "probe/library.h"
 
@@ -19,6 +20,8 @@ struct settings {
     bool keeps_stderr;
     uint64_t hang_after;
     uint64_t window;
+    uint64_t max_allocations;
+    struct steps_options step_rules;
     enum probe_depth depth;
     enum attach_method method;
     struct escalator_options escalation;

@@ -1,6 +1,7 @@
 #include "agent/subject.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -16,6 +17,49 @@ bool subject_refresh(struct subject *subject)
         return false;
     subject->state = state;
     return true;
+}
+
+/* Memory whose context was not seen is taken to be on the device that the process chose, or the default.
+ * That is a poor guess for a process that chose before the agent came, unless it can see just one. */
+static void name_device(struct subject *subject, unsigned account)
+{
+    const char *visible = subject->target.identity.visible_devices;
+    unsigned ordinal = account < MAX_DEVICES   ? account
+                       : subject->state.device ? subject->state.device - 1
+                                               : 0;
+
+    if (account < MAX_DEVICES || !subject->holder.blind_spot || (*visible && !strchr(visible, ',')))
+        devices_name(&subject->target, ordinal, subject->holder.devices[account]);
+}
+
+void subject_publish(struct subject *subject)
+{
+    const struct identity *identity = &subject->target.identity;
+    const struct process_state *state = &subject->state;
+    struct holder *holder = &subject->holder;
+
+    if (!subject->ledger)
+        return;
+    holder->ledger = subject->ledger;
+    holder->who = subject->target.who;
+    holder->job = subject->job;
+    holder->blind_spot = subject->coverage.blind_spot;
+    TEXT_COPY(holder->pod, identity->pod);
+    TEXT_COPY(holder->job_name, identity->job);
+    TEXT_COPY(holder->rank, identity->rank);
+    for (unsigned account = 0; account < ACCOUNT_PINNED; account++)
+        if (!*holder->devices[account] && (state->accounts[account].is_used ||
+                                           (state->refusal.stands && state->refusal.account == account)))
+            name_device(subject, account);
+    holders_update(subject->services->holders, holder);
+}
+
+void subject_set_account(const struct subject *subject, struct casualty *casualty, unsigned account)
+{
+    if (account >= MAX_DEVICES)
+        return;
+    casualty->state.device = account + 1;
+    TEXT_COPY(casualty->device, subject->holder.devices[account]);
 }
 
 bool subject_is_rank(const struct subject *subject)
@@ -66,7 +110,7 @@ void subject_take_stacks(const struct subject *subject, const struct observation
     }
     if (!anomaly && !others)
         return;
-    unwind(&subject->target, anomaly ? anomaly->snapshot : NULL, others, deadline, stacks,
+    unwind(&subject->target, anomaly ? anomaly->snapshot : NULL, anomaly != NULL, others, deadline, stacks,
            &casualty->stack_flaw);
     TEXT_COPY(casualty->python_flaw, subject->target.python.flaw);
     if (anomaly && stacks->count)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/coverage.h"
+#include "agent/sitebook.h"
 #include "agent/stderr_tap.h"
 #include "incident/casualty.h"
 
@@ -10,6 +11,8 @@ struct subject {
     struct target target;
     struct coverage coverage;
     struct stderr_tap tap;
+    struct holder holder;
+    struct sitebook *sitebook; /* may be NULL */
     struct history history;
     uint64_t ledger; /* of its row in BPF; zero until it has one */
     uint64_t job;
@@ -20,6 +23,10 @@ struct subject {
 
 /* Brings the state up to date. False once the process has gone. */
 bool subject_refresh(struct subject *subject);
+/* Tells the other watches who it is and which devices it uses. */
+void subject_publish(struct subject *subject);
+/* Makes the device behind that account the casualty's. */
+void subject_set_account(const struct subject *subject, struct casualty *casualty, unsigned account);
 /* Whether it uses a device, or is a rank that may be about to. Launchers and loader workers do not. */
 bool subject_is_rank(const struct subject *subject);
 

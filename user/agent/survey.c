@@ -10,6 +10,7 @@ struct survey {
     int socket;
     unsigned references;
     pthread_mutex_t lock;
+    cJSON *items;
     size_t count;
     struct incident *jobs[MAX_PROCESSES];
 };
@@ -24,6 +25,7 @@ struct survey *survey_new(int socket)
     }
     survey->socket = socket;
     survey->references = 1;
+    survey->items = cJSON_CreateArray();
     pthread_mutex_init(&survey->lock, NULL);
     return survey;
 }
@@ -50,17 +52,25 @@ void survey_add(struct survey *survey, struct casualty *casualty)
     pthread_mutex_unlock(&survey->lock);
 }
 
+void survey_add_item(struct survey *survey, cJSON *item)
+{
+    pthread_mutex_lock(&survey->lock);
+    if (!cJSON_AddItemToArray(survey->items, item))
+        cJSON_Delete(item);
+    pthread_mutex_unlock(&survey->lock);
+}
+
 void survey_release(struct survey *survey)
 {
     if (!survey || __atomic_sub_fetch(&survey->references, 1, __ATOMIC_ACQ_REL))
         return;
 
-    AUTO_JSON cJSON *jobs = cJSON_CreateArray();
+    AUTO_JSON cJSON *items = survey->items;
     for (size_t i = 0; i < survey->count; i++) {
-        cJSON_AddItemToArray(jobs, document_of_survey(survey->jobs[i]));
+        cJSON_AddItemToArray(items, document_of_survey(survey->jobs[i]));
         incident_free(survey->jobs[i]);
     }
-    AUTO_FREE char *text = cJSON_PrintUnformatted(jobs);
+    AUTO_FREE char *text = cJSON_PrintUnformatted(items);
     if (text)
         file_write(survey->socket, text, strlen(text));
     close(survey->socket);

@@ -1,4 +1,4 @@
-/* One answer to `faultline stuck`, which each watch adds to on its own thread. */
+/* One answer to `faultline stuck`, `top` or `mem`, which each watch adds to on its own thread. */
 #pragma once
 
 #include "incident/casualty.h"
@@ -10,5 +10,7 @@ struct survey *survey_new(int socket);
 struct survey *survey_share(struct survey *survey);
 /* Takes over the casualty. */
 void survey_add(struct survey *survey, struct casualty *casualty);
+/* Takes over the item, which may be NULL. */
+void survey_add_item(struct survey *survey, cJSON *item);
 /* The last release sends the answer. Accepts NULL. */
 void survey_release(struct survey *survey);

@@ -4,14 +4,22 @@
 #include <stdlib.h>
 
 #include "agent/armed.h"
+#include "agent/audit.h"
 #include "agent/exam.h"
+#include "agent/holdings.h"
 #include "agent/inquiry.h"
+#include "agent/recorder.h"
 #include "base/clock.h"
 #include "base/mailbox.h"
-#include "detect/churn.h"
 #include "detect/failure.h"
+#include "detect/tick.h"
+#include "probe/ledger_maps.h"
 
 #define MAX_BACKLOG (2UL * MAX_MAPPINGS)
+/* For news that comes by the ten kilobytes. */
+#define MAX_BULKY_BACKLOG 1024
+#define SITES_OF_EACH 3
+#define SITES_OF_ONE 1000
 
 struct watch {
     struct mailbox mailbox;
@@ -26,7 +34,7 @@ struct watch {
     bool has_new_device_use;
     struct subject subject;
     struct failure_detector failure;
-    struct churn_detector churn;
+    struct audit audit;
     struct exam exam;
     struct inquiry inquiry;
 };
@@ -55,7 +63,8 @@ static void publish_status(struct watch *watch)
     watch->status = (struct watch_status){
         .pid = subject->target.who.pid,
         .job = subject->job,
-        .needs_checks = subject->ledger && armed_needs_checks(&watch->inquiry),
+        .needs_checks = (subject->ledger && armed_needs_checks(&watch->inquiry)) ||
+                        scrutiny_is_under_way(&watch->audit.scrutiny),
         .has_both_modes = subject->target.identity.arming.waits && subject->target.identity.arming.dumps,
         .is_rank = subject_is_rank(subject) && !watch->inquiry.failure && !watch->inquiry.has_ended,
         .has_rank_number = *subject->target.identity.rank,
@@ -103,20 +112,6 @@ static void open_target(struct watch *watch)
     watch->relative = NULL;
 }
 
-static void end_window(struct watch *watch)
-{
-    struct subject *subject = &watch->subject;
-    struct finding finding;
-
-    if (!subject_refresh(subject))
-        return;
-    enum churn_verdict verdict = churn_judge(&watch->churn, &subject->state.memory, clock_now(), &finding);
-    if (verdict == CHURN_SUSPECTED)
-        kernel_request_sample(subject->services->kernel, subject->target.who.pid);
-    else if (verdict == CHURN_FOUND)
-        inquiry_open(&watch->inquiry, &finding);
-}
-
 /* What a failure will need, and can be learned only while the process lives. */
 static void prepare_for_failure(struct watch *watch)
 {
@@ -150,11 +145,13 @@ static void probe(struct watch *watch)
         kernel_add_process(services->kernel, pid) == 0 &&
         kernel_read_process(services->kernel, pid, &subject->state) == 0) {
         subject->ledger = subject->state.ledger;
+        subject->sitebook = sitebook_new(services->kernel, &subject->target, &watch->target_lock);
         escalator_arm(services->escalator, &subject->target, &watch->inquiry.custody);
     }
     coverage_extend(&subject->coverage, services, &subject->target, &subject->history);
+    subject_publish(subject);
     prepare_for_failure(watch);
-    if (watch->has_new_device_use)
+    if (watch->has_new_device_use && !services->recorder)
         armed_begin(&watch->inquiry);
     watch->has_new_device_use = false;
 }
@@ -178,6 +175,26 @@ static bool concerns_the_job(const struct watch *watch, const struct finding *fi
             !(finding->cause->event.flags & FROM_ANCESTOR && finding->cause->event.who.parent_leads));
 }
 
+/* Returns whether that was all there is to do with it. */
+static bool observe_memory(struct watch *watch, const struct occurrence *event)
+{
+    struct subject *subject = &watch->subject;
+
+    if (event->kind == EVENT_NOISY && event->code == CALL_CONTEXT_SWITCH) {
+        coverage_shed_switches(&subject->coverage);
+    } else if (event->kind == EVENT_ACCOUNT_USED) {
+        subject->state.accounts[event->code].is_used = true;
+        subject_publish(subject);
+    } else if (event->kind == EVENT_REFUSED && !subject->services->recorder) {
+        subject_publish(subject);
+        shortage_note(&watch->inquiry.shortage, subject);
+        return false;
+    } else {
+        return subject->services->recorder;
+    }
+    return true;
+}
+
 static void observe(struct watch *watch, struct observation *observation)
 {
     struct subject *subject = &watch->subject;
@@ -187,7 +204,9 @@ static void observe(struct watch *watch, struct observation *observation)
     if (observation->state.ledger)
         subject->state = observation->state;
     if (event.kind == EVENT_ALLOC_SAMPLE)
-        return churn_keep_sample(&watch->churn, observation);
+        return audit_keep_sample(&watch->audit, observation);
+    if (observe_memory(watch, &event))
+        return free(observation);
     if (event.kind == EVENT_NOISY && event.code == CALL_LAUNCH)
         exam_stand_down(&watch->exam);
     else if (event.kind == EVENT_NOISY)
@@ -240,7 +259,7 @@ static void end(struct watch *watch)
         kernel_remove_process(services->kernel, subject->target.who.pid);
     inquiry_clear(&watch->inquiry);
     failure_clear(&watch->failure);
-    churn_clear(&watch->churn);
+    audit_clear(&watch->audit);
     exam_stand_down(&watch->exam);
     coverage_clear(&subject->coverage, services, &subject->tap.probe);
     /* A scan can find a process before the news of its exec does. The watch that follows has the same tail.
@@ -248,6 +267,12 @@ static void end(struct watch *watch)
     if (subject_refresh(subject) && target_is_alive(&subject->target))
         subject->tap.ledger = 0;
     stderr_tap_close(&subject->tap, services);
+    sitebook_settle(subject->sitebook);
+    if (services->recorder && subject->ledger)
+        recorder_add_process(services->recorder, &subject->holder, &subject->state, subject->sitebook);
+    else
+        sitebook_free(subject->sitebook);
+    holders_remove(services->holders, subject->ledger);
     release(watch->relative);
     release(watch);
 }
@@ -263,6 +288,17 @@ static void add_mapping(struct watch *watch, const struct mapping *mapping)
         prepare_for_failure(watch);
 }
 
+static void take_ticks(struct watch *watch, const struct news *news)
+{
+    const struct tick *ticks = (const struct tick *)news->data;
+
+    for (size_t i = 0; i < news->size / sizeof(*ticks); i++) {
+        struct memory_event event = tick_to_event(&ticks[i]);
+        scrutiny_observe(&watch->audit.scrutiny, &event);
+    }
+    scrutiny_check(&watch->audit.scrutiny, &watch->subject);
+}
+
 static void act_on(struct watch *watch, struct news *news)
 {
     struct subject *subject = &watch->subject;
@@ -274,12 +310,20 @@ static void act_on(struct watch *watch, struct news *news)
         observe(watch, news->observation);
         news->observation = NULL;
         return;
+    case NEWS_SITE:
+        return sitebook_add(subject->sitebook, (const struct site_sample *)news->data, news->size);
+    case NEWS_TICKS:
+        return take_ticks(watch, news);
+    case NEWS_HOLDINGS:
+        return survey_add_item(news->survey,
+                               holdings_describe(subject, news->pid ? SITES_OF_ONE : SITES_OF_EACH));
     case NEWS_OPEN:
         return open_target(watch);
     case NEWS_PROBE:
         return probe(watch);
     case NEWS_WINDOW:
-        return end_window(watch);
+        scrutiny_check(&watch->audit.scrutiny, subject);
+        return audit_end_window(&watch->audit, &watch->inquiry);
     case NEWS_EXAM:
     case NEWS_SURVEY:
         return examine(watch, news->survey);
@@ -288,7 +332,8 @@ static void act_on(struct watch *watch, struct news *news)
             armed_check(&watch->inquiry, true);
         return inquiry_stall(&watch->inquiry, &news->standstill);
     case NEWS_ARMED_CHECK:
-        return armed_check(&watch->inquiry, false);
+        scrutiny_check(&watch->audit.scrutiny, subject);
+        return armed_needs_checks(&watch->inquiry) ? armed_check(&watch->inquiry, false) : (void)0;
     case NEWS_LOG:
         return inquiry_read_log(&watch->inquiry);
     case NEWS_REARM:
@@ -339,19 +384,36 @@ struct watch *watch_new(struct services *services, const struct who *who, struct
     return watch;
 }
 
+static void count_dropped(struct kernel *kernel, const struct news *news)
+{
+    enum news_kind kind = news ? news->kind : NEWS_OBSERVED;
+
+    if (kind == NEWS_SITE) {
+        const struct site_sample *sample = (const struct site_sample *)news->data;
+        ledger_maps_forget_site(kernel, sample->ledger, sample->site);
+    }
+    kernel_count_loss(kernel,
+                      kind == NEWS_MAPPED  ? LOSS_MAPPING_RING
+                      : kind == NEWS_SITE  ? LOSS_SITE_RING
+                      : kind == NEWS_TICKS ? LOSS_TICK_RING
+                                           : LOSS_EVENT_RING,
+                      1);
+}
+
 void watch_tell(struct watch *watch, struct news *news)
 {
     bool is_vital = news && (news->kind >= NEWS_STALL ||
                              (news->observation && news->observation->event.kind >= EVENT_EXIT));
+    bool is_bulky = news && (news->kind == NEWS_SITE || news->kind == NEWS_TICKS);
     unsigned bit = news && news->kind >= NEWS_EXAM && news->kind <= NEWS_LOG ? 1U << news->kind : 0;
 
     if (__atomic_fetch_or(&watch->is_queued, bit, __ATOMIC_ACQ_REL) & bit) {
         news_free(news);
-    } else if (news && (is_vital || bit || mailbox_backlog(&watch->mailbox) < MAX_BACKLOG)) {
+    } else if (news && (is_vital || bit ||
+                        mailbox_backlog(&watch->mailbox) < (is_bulky ? MAX_BULKY_BACKLOG : MAX_BACKLOG))) {
         mailbox_post(&watch->mailbox, &news->letter);
     } else {
-        kernel_count_loss(watch->subject.services->kernel,
-                          news && news->kind == NEWS_MAPPED ? LOSS_MAPPING_RING : LOSS_EVENT_RING, 1);
+        count_dropped(watch->subject.services->kernel, news);
         news_free(news);
     }
 }

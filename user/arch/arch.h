@@ -13,6 +13,7 @@
 
 extern const unsigned arch_elf_machine;
 extern const unsigned arch_audit_id;
+extern const unsigned arch_dwarf_sp;
 extern const char arch_dynamic_loader[];
 extern const char arch_gdb_thread_pointer[];
 

@@ -33,6 +33,7 @@ enum {
 #define TRAMPOLINE_TAIL 13
 
 const unsigned arch_elf_machine = EM_X86_64;
+const unsigned arch_dwarf_sp = 7;
 const unsigned arch_audit_id = AUDIT_ARCH_X86_64;
 const char arch_gdb_thread_pointer[] = "$fs_base";
 const char arch_dynamic_loader[] = "/lib64/ld-linux-x86-64.so.2";

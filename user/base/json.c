@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/cleanup.h"
+#include "base/order.h"
 #include "base/text.h"
 
 #define MAX_TEXT 8192
@@ -97,4 +99,23 @@ void json_clean(cJSON *json)
         clean_text(&json->valuestring);
         json_clean(json->child);
     }
+}
+
+static int by_member(const void *a, const void *b, void *name)
+{
+    return ORDER(json_number(*(cJSON *const *)b, name), json_number(*(cJSON *const *)a, name));
+}
+
+void json_sort(cJSON *array, const char *name)
+{
+    size_t count = cJSON_GetArraySize(array);
+    AUTO_FREE cJSON **items = calloc(count + 1, sizeof(cJSON *));
+
+    if (!items)
+        return;
+    for (size_t i = 0; i < count; i++)
+        items[i] = cJSON_DetachItemFromArray(array, 0);
+    qsort_r(items, count, sizeof(cJSON *), by_member, (void *)name);
+    for (size_t i = 0; i < count; i++)
+        cJSON_AddItemToArray(array, items[i]);
 }

@@ -20,6 +20,9 @@ void json_add_address(cJSON *object, const char *name, uint64_t address);
 void json_add_milliseconds(cJSON *object, const char *name, uint64_t from, uint64_t to);
 cJSON *json_append_object(cJSON *array);
 
+/* Puts an array's objects in falling order of that member. */
+void json_sort(cJSON *array, const char *name);
+
 /* Cleans every name and string of a document from elsewhere. */
 void json_clean(cJSON *json);
 

@@ -158,7 +158,9 @@ char *text_from_duration(char *out, size_t size, uint64_t nanoseconds)
         snprintf(out, size, "%.3g ms", (double)nanoseconds / MILLISECOND);
     else if (nanoseconds < 10 * MINUTE)
         snprintf(out, size, "%.3g s", (double)nanoseconds / SECOND);
-    else
+    else if (nanoseconds < 180 * MINUTE)
         snprintf(out, size, "%.0f min", (double)nanoseconds / MINUTE);
+    else
+        snprintf(out, size, "%.0f h", (double)nanoseconds / (60 * MINUTE));
     return out;
 }

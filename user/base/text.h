@@ -28,5 +28,5 @@ int text_to_duration(const char *text, uint64_t *nanoseconds);
 int text_to_bytes(const char *text, uint64_t *bytes);
 /* "512 MiB". Returns out. */
 char *text_from_bytes(char *out, size_t size, uint64_t bytes);
-/* "41 ms", "2.5 s" or "12 min". Returns out. */
+/* "41 ms", "2.5 s", "12 min" or "9 h". Returns out. */
 char *text_from_duration(char *out, size_t size, uint64_t nanoseconds);

@@ -10,6 +10,7 @@
 #include "probe/landmarks.h"
 #include "probe/selftest.h"
 #include "probe/sites.h"
+#include "target/nvml.h"
 #include "target/unwinder.h"
 
 static const struct {
@@ -21,6 +22,9 @@ static const struct {
     {"incidents", command_incidents, "list what was recorded"},
     {"why", command_why, "explain one incident: cause, blame and what to do"},
     {"stuck", command_stuck, "show where each running job's ranks and threads wait"},
+    {"top", command_top, "show each process's device memory, calls and errors, live"},
+    {"mem", command_mem, "show who holds each device's memory, and from which lines"},
+    {"record", command_record, "write a process's allocation timeline, with stacks and steps"},
     {"attach", command_attach, "attach cuda-gdb to running processes, with no agent"},
     {"arm", command_arm, "run a job so that its next fault keeps the kernel, line and thread"},
     {"decode", command_decode, "explain a GPU core, a cuda-gdb transcript or a kernel log"},
@@ -38,6 +42,7 @@ static const struct {
     {SITES_HELPER, sites_helper_main},
     {LANDMARKS_HELPER, landmarks_helper_main},
     {UNWINDER_HELPER, unwinder_main},
+    {NVML_HELPER, nvml_helper_main},
 };
 
 static int print_help(void)

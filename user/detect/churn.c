@@ -8,6 +8,7 @@
 #define HIGH_SHARE 0.05
 #define FEWEST_PAIRS 4 /* one free that waits for the device is no pattern */
 #define LEVEL 0.1
+#define FREES_IN_A_ROW 3
 
 static bool is_churning(const struct memory_counters *before, const struct memory_counters *now,
                         uint64_t span, struct churn_rate *rate)
@@ -19,6 +20,11 @@ static bool is_churning(const struct memory_counters *before, const struct memor
 
     rate->calls_per_second = (double)(allocs + frees) * SECOND / (double)span;
     rate->time_share = (double)(now->driver_ns - before->driver_ns) / (double)span;
+    uint64_t runs = now->free_runs - before->free_runs;
+    /* An allocator that is refused empties its cache once, and then tries again. */
+    rate->pattern = runs && 4 * (now->refusals - before->refusals) >= runs ? CHURN_OOM_RETRIES
+                    : runs && frees >= FREES_IN_A_ROW * runs               ? CHURN_CACHE_EMPTYING
+                                                                           : CHURN_UNCACHED;
     if (allocs < FEWEST_PAIRS || frees < FEWEST_PAIRS)
         return false;
     /* Where one large block comes and goes, the window's edge may fall on either side of it. */
@@ -43,18 +49,6 @@ enum churn_verdict churn_judge(struct churn_detector *detector, const struct mem
     if (detector->streak == 1)
         return CHURN_SUSPECTED;
     detector->has_found = true;
-    *finding = (struct finding){.kind = FINDING_CHURN, .time = now, .cause = detector->sample, .churn = rate};
+    *finding = (struct finding){.kind = FINDING_CHURN, .time = now, .churn = rate};
     return CHURN_FOUND;
-}
-
-void churn_keep_sample(struct churn_detector *detector, struct observation *sample)
-{
-    free(detector->sample);
-    detector->sample = sample;
-}
-
-void churn_clear(struct churn_detector *detector)
-{
-    free(detector->sample);
-    *detector = (struct churn_detector){0};
 }

@@ -9,7 +9,6 @@ struct churn_detector {
     struct memory_counters before;
     unsigned streak;
     bool has_found;
-    struct observation *sample;
 };
 
 enum churn_verdict {
@@ -21,6 +20,3 @@ enum churn_verdict {
 /* Call at the end of each window; the first call only begins one. */
 enum churn_verdict churn_judge(struct churn_detector *detector, const struct memory_counters *counters,
                                uint64_t now, struct finding *finding);
-/* Takes over an EVENT_ALLOC_SAMPLE. */
-void churn_keep_sample(struct churn_detector *detector, struct observation *sample);
-void churn_clear(struct churn_detector *detector);

@@ -10,6 +10,8 @@
 
 /* A program that outlives an error by this long has got over it. */
 #define AFTERMATH MINUTE
+/* So has one that makes this many waits after it was refused memory. */
+#define WAITS_AFTER_REFUSAL 32
 
 static void keep(struct observation **slot, struct observation *observation)
 {
@@ -48,6 +50,32 @@ static bool died_of_failed_init(const struct failure_detector *detector, const s
            end->state.progress == detector->failed_init->state.progress;
 }
 
+/* An allocator that is refused frees its cache and tries again, so only a refusal that stood is a cause. */
+static bool died_of_refusal(const struct observation *end)
+{
+    const struct refusal *refusal = &end->state.refusal;
+
+    return refusal->stands && end->event.time_ns - refusal->time_ns <= AFTERMATH &&
+           end->state.progress - refusal->progress < WAITS_AFTER_REFUSAL;
+}
+
+/* Its event may have been one too many to send, so it is made from the state. */
+static bool conclude_refusal(struct failure_detector *detector, const struct observation *end,
+                             struct finding *finding)
+{
+    const struct refusal *refusal = &end->state.refusal;
+
+    detector->refusal = (struct observation){
+        .event = {.time_ns = refusal->time_ns,
+                  .address = refusal->size,
+                  .who = end->event.who,
+                  .kind = EVENT_REFUSED,
+                  .api = refusal->api,
+                  .code = refusal->code},
+    };
+    return conclude(FINDING_DEVICE_OOM, &detector->refusal, finding);
+}
+
 /* Whether the fatal signal is only the handled one's echo. */
 static bool follows_from(const struct observation *first, const struct observation *fatal)
 {
@@ -71,6 +99,8 @@ static bool on_fatal_signal(struct failure_detector *detector, const struct obse
 
     if (gave_up && died_of_named_error(detector, fatal))
         return conclude(FINDING_DEVICE_FAULT, detector->named_error, finding);
+    if (gave_up && died_of_refusal(fatal))
+        return conclude_refusal(detector, fatal, finding);
     if (gave_up && died_of_failed_init(detector, fatal))
         return conclude(FINDING_INIT_FAILURE, detector->failed_init, finding);
     return conclude(FINDING_CRASH, cause, finding);
@@ -127,6 +157,9 @@ static bool on_exit_status(struct failure_detector *detector, const struct obser
         return conclude(FINDING_CRASH, detector->first_signal, finding);
     if (died_of_named_error(detector, end))
         return conclude(FINDING_DEVICE_FAULT, detector->named_error, finding);
+    /* A server that meets an error may kill its whole tree. */
+    if (died_of_refusal(end) && (WIFEXITED(status) || (kill && kill->event.flags & FROM_KIN)))
+        return conclude_refusal(detector, end, finding);
     if (WIFSIGNALED(status))
         return on_death_by_signal(detector, end, finding);
     if (died_of_failed_init(detector, end))

@@ -16,6 +16,7 @@ struct casualty *casualty_copy(const struct casualty *casualty)
     copy->stacks = stacks_copy(&casualty->stacks);
     copy->debugger.threads = stacks_copy(&casualty->debugger.threads);
     copy->debugger.device_state = cJSON_Duplicate(casualty->debugger.device_state, true);
+    copy->memory = cJSON_Duplicate(casualty->memory, true);
     return copy;
 }
 
@@ -25,7 +26,13 @@ void casualty_free(struct casualty *casualty)
         return;
     stacks_free(&casualty->stacks);
     debugger_report_clear(&casualty->debugger);
+    cJSON_Delete(casualty->memory);
     free(casualty);
+}
+
+cJSON *casualty_memory(struct casualty *casualty)
+{
+    return casualty->memory = casualty->memory ?: cJSON_CreateObject();
 }
 
 bool casualty_is_stalled(const struct casualty *casualty)
@@ -36,8 +43,9 @@ bool casualty_is_stalled(const struct casualty *casualty)
 const struct vendor *casualty_driver_error(const struct casualty *casualty, const struct code **code)
 {
     uint32_t kind = casualty->cause.kind;
-    bool is_drivers = casualty->has_cause &&
-                      (kind == EVENT_FAULT || kind == EVENT_INIT_FAILED || kind == EVENT_ERROR_NAMED);
+    bool is_drivers =
+        casualty->has_cause && (kind == EVENT_FAULT || kind == EVENT_INIT_FAILED ||
+                                kind == EVENT_ERROR_NAMED || (kind == EVENT_REFUSED && casualty->cause.code));
     const struct vendor *vendor = is_drivers ? vendor_of_api(casualty->cause.api) : NULL;
 
     *code = vendor ? vendor_code(vendor, casualty->cause.code) : NULL;
@@ -55,27 +63,13 @@ char *casualty_name(char *out, size_t size, const struct casualty *casualty)
     return out;
 }
 
-static bool is_installed(const struct frame *frame)
-{
-    return strstr(frame->file, "/lib/python3") || strstr(frame->file, "-packages/") ||
-           text_starts(frame->file, "<frozen");
-}
-
 const struct frame *casualty_site(const struct casualty *casualty)
 {
-    const struct stack *stack = casualty->stacks.items;
-
     if (!casualty->stacks.count)
         return NULL;
-    for (size_t i = 0; i < stack->python_count; i++)
-        if (!is_installed(&stack->python[i]))
-            return &stack->python[i];
-    if (stack->python_count)
-        return stack->python;
-    for (size_t i = 0; i < stack->count; i++)
-        if (!frame_is_plumbing(&stack->frames[i]))
-            return &stack->frames[i];
-    return stack->count ? stack->frames : NULL;
+    return finding_is_warning(casualty->kind) || casualty->kind == FINDING_DEVICE_OOM
+               ? stack_allocation_site(casualty->stacks.items)
+               : stack_site(casualty->stacks.items);
 }
 
 /* A device's assertion says most; then a line that names an error; then any. */

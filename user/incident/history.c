@@ -84,6 +84,12 @@ static void note_event(struct history *history, const struct occurrence *event)
                             event->code);
     case EVENT_INIT_FAILED:
         return history_note(history, time, "%s returned %d", call, event->code);
+    case EVENT_REFUSED:
+        text_from_bytes(name, sizeof(name), event->address);
+        if (!event->code)
+            return history_note(history, time, "the framework's allocator refused %s", name);
+        return event->address ? history_note(history, time, "%s of %s returned %d", call, name, event->code)
+                              : (void)0;
     case EVENT_ERROR_NAMED:
         return history_note(history, time, "the program asked %s about error %d", call, event->code);
     case EVENT_FIRST_SIGNAL:

@@ -40,7 +40,7 @@ static bool has_cause_of_its_own(const struct casualty *casualty)
     enum finding_kind kind = casualty->kind;
 
     return kind == FINDING_DEVICE_FAULT || kind == FINDING_HARDWARE || kind == FINDING_HOST_OOM ||
-           (kind == FINDING_CRASH && casualty->cause.signal != SIGABRT);
+           kind == FINDING_DEVICE_OOM || (kind == FINDING_CRASH && casualty->cause.signal != SIGABRT);
 }
 
 static int by_time(const void *a, const void *b)
@@ -214,12 +214,14 @@ const char *incident_kind_name(enum finding_kind kind)
         [FINDING_HARDWARE] = "hardware",
         [FINDING_INIT_FAILURE] = "init_failure",
         [FINDING_CRASH] = "crash",
+        [FINDING_DEVICE_OOM] = "device_oom",
         [FINDING_KILLED] = "killed",
         [FINDING_HOST_OOM] = "host_oom",
         [FINDING_HANG] = "hang",
         [FINDING_STOPPED] = "stopped",
         [FINDING_SNAPSHOT] = "snapshot",
         [FINDING_CHURN] = "churn",
+        [FINDING_LEAK] = "leak",
         [FINDING_EXITED] = "crash",
         [FINDING_ENDED] = "killed",
     };

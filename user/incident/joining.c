@@ -23,14 +23,15 @@ static bool had_device_error(const struct casualty *casualty, bool suspect)
 {
     const struct code *code;
 
-    return casualty_driver_error(casualty, &code) && (!suspect || !code || code->blame != BLAME_SOFTWARE);
+    return casualty->kind != FINDING_DEVICE_OOM && casualty_driver_error(casualty, &code) &&
+           (!suspect || !code || code->blame != BLAME_SOFTWARE);
 }
 
 static bool explains(const struct log_entry *entry, const struct casualty *casualty)
 {
     uint64_t time = casualty_is_stalled(casualty) ? casualty->standstill.stall.since : casualty->time;
 
-    if (entry->xid->role != XID_DEVICE || casualty->kind == FINDING_CHURN)
+    if (entry->xid->role != XID_DEVICE || finding_is_warning(casualty->kind))
         return false;
     if (entry->pid == casualty->who.host_pid && entry->time > casualty->who.born_ns)
         return true;
@@ -66,7 +67,7 @@ static bool went_down_together(const struct casualty *a, const struct casualty *
                    later->kind == FINDING_KILLED ||
                    (later->kind == FINDING_CRASH && later->cause.signal == SIGABRT);
 
-    if (a->job != b->job || a->kind == FINDING_CHURN || b->kind == FINDING_CHURN ||
+    if (a->job != b->job || finding_is_warning(a->kind) || finding_is_warning(b->kind) ||
         later->who.born_ns > earlier->time)
         return false;
     if (casualty_is_stalled(earlier) &&

@@ -40,17 +40,6 @@ void verdict_say(struct verdict *verdict, const char *format, ...)
     va_end(arguments);
 }
 
-static void judge_churn(const struct casualty *casualty, const char *subject, struct verdict *verdict)
-{
-    verdict_say(verdict,
-                "%s makes %.0f allocations and frees a second while its memory stays level, and spends "
-                "%.1f%% of the time in them.",
-                subject, casualty->churn.calls_per_second, 100 * casualty->churn.time_share);
-    verdict_blame(verdict, BLAME_SOFTWARE, "it gives memory back to the driver only to ask for it again");
-    verdict->advice =
-        "Nothing has failed. Reuse the buffers, or use a caching allocator and do not empty it in the loop.";
-}
-
 void verdict_on_casualty(const struct casualty *casualty, struct verdict *verdict)
 {
     char subject[48];
@@ -64,8 +53,8 @@ void verdict_on_casualty(const struct casualty *casualty, struct verdict *verdic
         verdict_on_stall((struct casualty *const *)&casualty, 1, verdict);
     else if (casualty->kind == FINDING_SNAPSHOT)
         verdict_on_device_state(casualty->debugger.device_state, subject, verdict);
-    else if (casualty->kind == FINDING_CHURN)
-        judge_churn(casualty, subject, verdict);
+    else if (finding_is_warning(casualty->kind) || casualty->kind == FINDING_DEVICE_OOM)
+        verdict_on_memory(casualty, subject, verdict);
     else
         verdict_on_ending(casualty, subject, verdict);
 }

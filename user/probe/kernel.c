@@ -13,7 +13,8 @@
 #include <programs.skel.h>
 
 #define MAX_LISTING (32 << 20)
-#define BATCH 64
+#define RECORDING_TICK_RING (128 << 20)
+#define RECORDING_SITE_RING (32 << 20)
 
 struct kernel {
     struct programs *programs;
@@ -46,13 +47,19 @@ static int fill_codes(struct kernel *kernel)
     return 0;
 }
 
-static int load(struct kernel *kernel, const struct bpf_settings *settings)
+static int load(struct kernel *kernel, const struct bpf_settings *settings, uint32_t max_ranges)
 {
     struct programs *programs = kernel->programs = programs__open();
 
     if (!programs)
         return -errno;
     programs->rodata->settings = *settings;
+    if (max_ranges)
+        bpf_map__set_max_entries(programs->maps.ranges, max_ranges);
+    if (settings->records) {
+        bpf_map__set_max_entries(programs->maps.ticks, RECORDING_TICK_RING);
+        bpf_map__set_max_entries(programs->maps.site_samples, RECORDING_SITE_RING);
+    }
     bpf_program__set_autoload(programs->progs.on_cgroup_move, settings->scope == SCOPE_CGROUP);
     for (struct bpf_program *program = NULL; (program = bpf_object__next_program(programs->obj, program));)
         if (kernel->method == ATTACH_MULTI && bpf_program__type(program) == BPF_PROG_TYPE_KPROBE)
@@ -75,7 +82,7 @@ static int choose_method(enum attach_method wanted, enum attach_method *method, 
 
 int kernel_new(const struct kernel_options *options, struct kernel **kernel, struct error *error)
 {
-    struct bpf_settings settings = {.scope = options->scope};
+    struct bpf_settings settings = {.scope = options->scope, .records = options->records};
     enum attach_method method;
     int result;
 
@@ -92,7 +99,7 @@ int kernel_new(const struct kernel_options *options, struct kernel **kernel, str
         return error_set(error, ENOMEM, "out of memory");
     made->method = method;
     pthread_mutex_init(&made->listing, NULL);
-    result = load(made, &settings);
+    result = load(made, &settings, options->max_ranges);
     if (result) {
         kernel_free(made);
         return error_set(
@@ -142,16 +149,12 @@ struct hold_fds kernel_hold_fds(const struct kernel *kernel)
     };
 }
 
-static int add_to_set(const struct bpf_map *set, uint32_t pid)
+int kernel_add_command(struct kernel *kernel, uint32_t pid)
 {
     __u8 member = 1;
 
-    return bpf_map_update_elem(bpf_map__fd(set), &pid, &member, BPF_ANY) ? -errno : 0;
-}
-
-int kernel_add_command(struct kernel *kernel, uint32_t pid)
-{
-    return add_to_set(kernel->programs->maps.family, pid);
+    return bpf_map_update_elem(bpf_map__fd(kernel->programs->maps.family), &pid, &member, BPF_ANY) ? -errno
+                                                                                                   : 0;
 }
 
 int kernel_add_process(struct kernel *kernel, uint32_t pid)
@@ -175,9 +178,9 @@ void kernel_remove_process(struct kernel *kernel, uint32_t pid)
     bpf_map_delete_elem(bpf_map__fd(kernel->programs->maps.processes), &pid);
 }
 
-void kernel_request_sample(struct kernel *kernel, uint32_t pid)
+void kernel_request_sample(struct kernel *kernel, uint32_t pid, uint64_t site)
 {
-    add_to_set(kernel->programs->maps.sample_requests, pid);
+    bpf_map_update_elem(bpf_map__fd(kernel->programs->maps.sample_requests), &pid, &site, BPF_ANY);
 }
 
 void kernel_set_python(struct kernel *kernel, uint32_t pid, const struct python_layout *layout)
@@ -202,96 +205,21 @@ void kernel_close_tail(struct kernel *kernel, uint64_t ledger)
     bpf_map_delete_elem(bpf_map__fd(kernel->programs->maps.tails), &ledger);
 }
 
-static int compare_ledgers(const void *a, const void *b)
+void kernel_end_window(struct kernel *kernel)
 {
-    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+    __atomic_add_fetch(&kernel->programs->bss->window, 1, __ATOMIC_RELAXED);
 }
 
-/* Batches walk a map bucket by bucket, so that entries which come and go meanwhile hide no others. */
-static int read_map(const struct bpf_map *map, void *keys, void *values, __u32 room,
-                    void (*visit)(void *context, void *key, void *value), void *context)
+int64_t kernel_floor_of(const struct kernel *kernel, const struct gauge *gauge)
 {
-    __u64 position = 0;
+    uint64_t age = __atomic_load_n(&kernel->programs->bss->window, __ATOMIC_RELAXED) - gauge->window;
 
-    for (bool first = true;; first = false) {
-        __u32 count = room;
-        int result = bpf_map_lookup_batch(bpf_map__fd(map), first ? NULL : &position, &position, keys, values,
-                                          &count, NULL);
-
-        if (result && result != -ENOENT)
-            return result;
-        for (size_t i = 0; i < count; i++)
-            visit(context, (char *)keys + i * bpf_map__key_size(map),
-                  (char *)values + i * bpf_map__value_size(map));
-        if (result)
-            return 0;
-    }
+    return age == 0 ? gauge->last_floor : age == 1 ? gauge->floor : gauge->live;
 }
 
-struct range_visit {
-    uint64_t ledger;
-    void (*visit)(void *context, const struct range *range);
-    void *context;
-};
-
-static void visit_if_owned(void *context, void *key, void *value)
+uint64_t kernel_teardowns(const struct kernel *kernel)
 {
-    struct range_visit *visit = context;
-
-    if (((struct range_key *)key)->ledger == visit->ledger)
-        visit->visit(visit->context, value);
-}
-
-void kernel_visit_ranges(struct kernel *kernel, uint64_t ledger,
-                         void (*visit)(void *context, const struct range *range), void *context)
-{
-    struct range_key keys[BATCH];
-    struct range values[BATCH];
-
-    read_map(kernel->programs->maps.ranges, keys, values, BATCH, visit_if_owned,
-             &(struct range_visit){ledger, visit, context});
-}
-
-struct sweep {
-    int ranges;
-    uint64_t began;
-    size_t count;
-    uint64_t ledgers[2 * MAX_PROCESSES];
-};
-
-static void note_ledger(void *context, void *key, void *value)
-{
-    struct sweep *sweep = context;
-
-    if (sweep->count < COUNT(sweep->ledgers))
-        sweep->ledgers[sweep->count++] = ((struct process_state *)value)->ledger;
-}
-
-static void drop_if_orphaned(void *context, void *key, void *value)
-{
-    struct sweep *sweep = context;
-
-    if (((struct range *)value)->time_ns < sweep->began &&
-        !bsearch(&((struct range_key *)key)->ledger, sweep->ledgers, sweep->count, sizeof(uint64_t),
-                 compare_ledgers))
-        bpf_map_delete_elem(sweep->ranges, key);
-}
-
-void kernel_sweep_ranges(struct kernel *kernel)
-{
-
-    AUTO_FREE struct sweep *sweep = calloc(1, sizeof(*sweep));
-    AUTO_FREE void *values = calloc(BATCH, sizeof(struct process_state));
-    struct range_key keys[BATCH];
-
-    if (!sweep || !values)
-        return;
-    sweep->ranges = bpf_map__fd(kernel->programs->maps.ranges);
-    sweep->began = clock_now();
-    if (read_map(kernel->programs->maps.processes, keys, values, BATCH, note_ledger, sweep))
-        return;
-    qsort(sweep->ledgers, sweep->count, sizeof(uint64_t), compare_ledgers);
-    read_map(kernel->programs->maps.ranges, keys, values, BATCH, drop_if_orphaned, sweep);
+    return __atomic_load_n(&kernel->programs->bss->teardowns, __ATOMIC_RELAXED);
 }
 
 static int iterate(struct kernel *kernel, const struct bpf_link *link, uint32_t pid, struct buffer *list)

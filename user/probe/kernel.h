@@ -18,6 +18,8 @@ struct kernel_options {
     enum scope_kind scope;
     const char *cgroup; /* its directory, for SCOPE_CGROUP */
     enum attach_method method;
+    uint32_t max_ranges;
+    bool records; /* sends a tick for every allocation, and has large rings for that */
 };
 
 /* What the guard needs, and keeps open so that it works on when the agent is gone. */
@@ -44,7 +46,8 @@ int kernel_add_command(struct kernel *kernel, uint32_t pid);
 int kernel_add_process(struct kernel *kernel, uint32_t pid);
 int kernel_read_process(struct kernel *kernel, uint32_t pid, struct process_state *state);
 void kernel_remove_process(struct kernel *kernel, uint32_t pid);
-void kernel_request_sample(struct kernel *kernel, uint32_t pid);
+/* Asks for the stacks of its next allocation from that site, or for zero from any. */
+void kernel_request_sample(struct kernel *kernel, uint32_t pid, uint64_t site);
 /* Lets BPF walk the process's Python frames. */
 void kernel_set_python(struct kernel *kernel, uint32_t pid, const struct python_layout *layout);
 
@@ -53,10 +56,11 @@ int kernel_open_tail(struct kernel *kernel, uint64_t ledger);
 int kernel_read_tail(struct kernel *kernel, uint64_t ledger, struct stderr_tail *tail);
 void kernel_close_tail(struct kernel *kernel, uint64_t ledger);
 
-void kernel_visit_ranges(struct kernel *kernel, uint64_t ledger,
-                         void (*visit)(void *context, const struct range *range), void *context);
-/* Drops the live ranges of programs that have ended. */
-void kernel_sweep_ranges(struct kernel *kernel);
+/* Ends the window over which BPF keeps each gauge's floor. */
+void kernel_end_window(struct kernel *kernel);
+/* The least that the gauge was during the last whole window. */
+int64_t kernel_floor_of(const struct kernel *kernel, const struct gauge *gauge);
+uint64_t kernel_teardowns(const struct kernel *kernel);
 
 /* Processes in scope as an array of struct who: that one, or all for pid 0. */
 int kernel_list_processes(struct kernel *kernel, uint32_t pid, struct buffer *list);

@@ -44,6 +44,7 @@ struct libraries {
     struct library *slots[MAX_LIBRARIES];
     char *pinned_names[MAX_PINNED];
     size_t pinned_count;
+    bool wants_frameworks;
     int changes;
     int stop;
     pthread_t keeper;
@@ -52,7 +53,11 @@ struct libraries {
 
 static enum probe_group group_of(union call_spec spec)
 {
-    if (spec.kind >= CALL_QUERY)
+    if (spec.kind >= CALL_TENSOR)
+        return GROUP_TENSORS;
+    if (spec.kind == CALL_CONTEXT_SWITCH)
+        return GROUP_SWITCHES;
+    if (spec.kind == CALL_QUERY || spec.kind == CALL_LAUNCH)
         return spec.kind == CALL_QUERY ? GROUP_QUERIES : GROUP_LAUNCHES;
     return spec.kind <= CALL_ERROR_STRING ? GROUP_FILE : GROUP_PROCESS;
 }
@@ -218,7 +223,12 @@ bool libraries_wants(const struct libraries *libraries, const char *path)
     for (size_t i = 0; i < libraries->pinned_count; i++)
         if (libraries->pinned_names[i] && strcmp(text_basename(path), libraries->pinned_names[i]) == 0)
             return true;
-    return vendor_is_library(path);
+    return vendor_is_library(path) || (libraries->wants_frameworks && vendor_is_framework(path));
+}
+
+void libraries_want_frameworks(struct libraries *libraries)
+{
+    libraries->wants_frameworks = true;
 }
 
 static bool shares_watch(const struct libraries *libraries, int watch)

@@ -15,6 +15,8 @@ enum probe_depth {
 enum probe_group {
     GROUP_FILE,
     GROUP_PROCESS,
+    GROUP_SWITCHES,
+    GROUP_TENSORS,
     GROUP_QUERIES,
     GROUP_LAUNCHES,
 };
@@ -27,6 +29,8 @@ void libraries_free(struct libraries *libraries);
 
 /* Probes the file for as long as the agent runs, whatever its name. Only before other threads start. */
 int libraries_pin(struct libraries *libraries, const char *path, struct error *error);
+/* Makes a framework count as a driver, so that one which runs on the CPU is probed too. Likewise. */
+void libraries_want_frameworks(struct libraries *libraries);
 /* Whether a mapping of that path may be a driver. Does not block. */
 bool libraries_wants(const struct libraries *libraries, const char *path);
 

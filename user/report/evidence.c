@@ -20,6 +20,12 @@ static const char *const relation_names[] = {
     [ADDRESS_IN_FREED] = "inside_freed", [ADDRESS_IN_LIVE] = "inside_live",
 };
 
+static const char *const pattern_names[] = {
+    [CHURN_UNCACHED] = "uncached",
+    [CHURN_CACHE_EMPTYING] = "cache_emptying",
+    [CHURN_OOM_RETRIES] = "oom_retries",
+};
+
 static void fill_frame(cJSON *object, const struct frame *frame)
 {
     json_add_text(object, "function", frame->function);
@@ -43,7 +49,12 @@ static void add_frames(cJSON *object, const char *name, const struct frame *fram
         fill_frame(json_append_object(array), &frames[i]);
 }
 
-static void add_stack(cJSON *object, const struct stack *stack)
+void evidence_add_frame(cJSON *object, const char *name, const struct frame *frame)
+{
+    fill_frame(cJSON_AddObjectToObject(object, name), frame);
+}
+
+void evidence_add_stack(cJSON *object, const struct stack *stack)
 {
     json_add_text(object, "call", stack->call);
     add_frames(object, "stack", stack->frames, stack->count);
@@ -61,7 +72,7 @@ static void add_threads(cJSON *object, const struct stacks *stacks)
             json_add_integer(thread, "tid", stack->tid);
         json_add_integer(thread, "ns_tid", stack->ns_tid);
         json_add_text(thread, "name", stack->name);
-        add_stack(thread, stack);
+        evidence_add_stack(thread, stack);
     }
 }
 
@@ -150,6 +161,7 @@ static void add_details(cJSON *root, const struct casualty *casualty)
         cJSON *churn = cJSON_AddObjectToObject(root, "churn");
         cJSON_AddNumberToObject(churn, "calls_per_second", casualty->churn.calls_per_second);
         cJSON_AddNumberToObject(churn, "time_share", casualty->churn.time_share);
+        json_add_text(churn, "pattern", pattern_names[casualty->churn.pattern]);
     } else if (casualty->kind == FINDING_HOST_OOM) {
         cJSON *oom = cJSON_AddObjectToObject(root, "oom");
         json_add_text(oom, "scope", cause->address ? "cgroup" : "node");
@@ -217,7 +229,7 @@ static void add_activity(cJSON *root, const struct casualty *casualty, uint64_t 
     cJSON *freed = cJSON_AddArrayToObject(memory, "recently_freed");
 
     for (uint64_t age = 1; age <= FREED_RANGES && age <= state->freed_count; age++) {
-        const struct range *range = &state->freed[(state->freed_count - age) % FREED_RANGES];
+        const struct range *range = &state->freed[(state->freed_count - age) % FREED_RANGES].range;
         cJSON *item = json_append_object(freed);
 
         json_add_address(item, range->flags & CALL_HANDLE ? "handle" : "address", range->address);
@@ -263,12 +275,14 @@ void evidence_add(cJSON *root, const struct casualty *casualty, uint64_t zero, b
     add_error(root, casualty);
     add_signal(root, casualty);
     add_details(root, casualty);
+    for (cJSON *member = casualty->memory ? casualty->memory->child : NULL; member; member = member->next)
+        cJSON_AddItemReferenceToObject(root, member->string, member);
     if (casualty->address.time)
         add_fault_address(root, casualty);
     if (casualty_site(casualty))
-        fill_frame(cJSON_AddObjectToObject(root, "site"), casualty_site(casualty));
+        evidence_add_frame(root, "site", casualty_site(casualty));
     if (casualty->stacks.count)
-        add_stack(root, casualty->stacks.items);
+        evidence_add_stack(root, casualty->stacks.items);
     if (with_threads)
         add_threads(root, &casualty->stacks);
     else

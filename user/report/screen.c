@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "report/device_text.h"
+#include "report/memory_text.h"
 #include "report/stack_text.h"
 
 #define SHORT_STACK 8
@@ -40,6 +41,7 @@ static void print_heading(FILE *out, const cJSON *incident, time_t now)
 {
     const char *verb = strcmp(json_text(incident, "kind"), "snapshot") == 0 ? "was captured"
                        : json_member(incident, "churn")                     ? "was slowed"
+                       : json_member(incident, "leak")                      ? "was leaking"
                        : json_member(incident, "hang")                      ? "stalled"
                                                                             : "failed";
     struct tm parts = {0};
@@ -275,6 +277,7 @@ void screen_explain(FILE *out, const cJSON *incident, time_t now, bool all_threa
     print_where(out, incident);
     print_state(out, incident);
     print_address(out, json_member(incident, "fault_address"));
+    memory_text_incident(out, incident, all_threads);
     print_timeline(out, incident, all_threads);
     fputc('\n', out);
     if (!all_threads) {

@@ -215,10 +215,11 @@ void python_read_trace(const struct python_trace *trace, struct stack *stack)
                     stack);
 }
 
-bool python_name_frame(const struct target *target, const struct python_frame *noted, struct frame *frame)
+void python_name_frames(const struct target *target, const struct python_frame noted[PYTHON_FRAMES],
+                        struct stack *stack)
 {
-    AUTO_FD int process = noted->code ? openat(target->proc, "mem", O_RDONLY | O_CLOEXEC) : -1;
+    AUTO_FD int process = openat(target->proc, "mem", O_RDONLY | O_CLOEXEC);
 
-    return process >= 0 &&
-           name_frame(&(struct memory){.layout = &target->python.layout, .process = process}, noted, frame);
+    name_frames(&(struct memory){.layout = &target->python.layout, .process = process}, noted, PYTHON_FRAMES,
+                stack);
 }

@@ -7,5 +7,6 @@
 /* Gives each of the stacks its Python frames, without stopping the process. */
 void python_read_stacks(const struct target *target, struct stacks *stacks);
 void python_read_trace(const struct python_trace *trace, struct stack *stack);
-/* Names a frame that BPF noted earlier; false if its code is gone. */
-bool python_name_frame(const struct target *target, const struct python_frame *noted, struct frame *frame);
+/* Names frames that BPF noted a moment ago, as far as their code is still there. */
+void python_name_frames(const struct target *target, const struct python_frame noted[PYTHON_FRAMES],
+                        struct stack *stack);

@@ -106,3 +106,42 @@ bool frame_is_plumbing(const struct frame *frame)
             return true;
     return !*frame->module || vendor_is_library(frame->module) || vendor_is_runtime_function(frame->function);
 }
+
+static bool is_installed(const struct frame *frame)
+{
+    return strstr(frame->file, "/lib/python3") || strstr(frame->file, "-packages/") ||
+           text_starts(frame->file, "<frozen");
+}
+
+const struct frame *stack_site(const struct stack *stack)
+{
+    for (size_t i = 0; i < stack->python_count; i++)
+        if (!is_installed(&stack->python[i]))
+            return &stack->python[i];
+    if (stack->python_count)
+        return stack->python;
+    for (size_t i = 0; i < stack->count; i++)
+        if (!frame_is_plumbing(&stack->frames[i]))
+            return &stack->frames[i];
+    return stack->count ? stack->frames : NULL;
+}
+
+static bool allocates_for_others(const struct frame *frame)
+{
+    return frame_is_plumbing(frame) || text_starts(frame->module, "libc10") ||
+           text_starts(frame->module, "libtorch");
+}
+
+/* A stripped runtime that is linked in has nameless frames inside the named call. */
+const struct frame *stack_allocation_site(const struct stack *stack)
+{
+    size_t from = 0;
+
+    for (size_t i = 0; i < stack->count && i < SITE_FRAMES; i++)
+        if (vendor_is_runtime_function(stack->frames[i].function))
+            from = i;
+    for (size_t i = from; i < stack->count && !stack->python_count; i++)
+        if (!allocates_for_others(&stack->frames[i]))
+            return &stack->frames[i];
+    return stack_site(stack);
+}

@@ -15,6 +15,7 @@
 struct frame {
     uint64_t address;
     uint64_t offset; /* in the module's file */
+    uint64_t sp;     /* of a native frame that we unwound */
     uint32_t line;
     uint32_t inlined;
     char function[200];
@@ -47,6 +48,11 @@ struct stacks stacks_copy(const struct stacks *stacks);
 /* A debugger loses its way at a return probe, and in a file that it has not read. This replaces its frames
  * with our own from the first that it cannot name. */
 void stacks_mend(struct stacks *theirs, const struct stacks *ours);
+
+/* The innermost frame of the program's own: Python's if it has any. NULL for an empty stack. */
+const struct frame *stack_site(const struct stack *stack);
+/* The same for an allocation, which a framework makes only on the program's behalf. */
+const struct frame *stack_allocation_site(const struct stack *stack);
 
 /* Keeps the end of a path that is too long. */
 void frame_set_file(struct frame *frame, const char *path);

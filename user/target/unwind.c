@@ -58,23 +58,24 @@ static int add_thread(int request, struct snapshot *snapshot, const struct targe
     return file_write(request, snapshot, sizeof(*snapshot));
 }
 
-static int write_request(int request, const struct target *target, const struct snapshot *first,
-                         const struct threads *others, struct stacks *stacks)
+static int write_request(int request, const struct target *target, const struct snapshot *copies,
+                         size_t count, const struct threads *others, struct stacks *stacks)
 {
     size_t other_count = others ? others->count : 0;
+    int result = 0;
     AUTO_FD int memory = others ? openat(target->proc, "mem", O_RDONLY | O_CLOEXEC) : -1;
     AUTO_FREE struct snapshot *snapshot = malloc(sizeof(*snapshot));
     struct unwind_request header = {.mappings = target->mappings.count};
 
-    stacks->items = calloc(other_count + 1, sizeof(struct stack));
+    stacks->items = calloc(other_count + count + 1, sizeof(struct stack));
     if (!snapshot || !stacks->items || lseek(request, sizeof(header), SEEK_SET) < 0)
         return -errno;
-    if (first)
-        *snapshot = *first;
-    int result = first ? add_thread(request, snapshot, target, stacks) : 0;
-
+    for (size_t i = 0; i < count && !result; i++) {
+        *snapshot = copies[i];
+        result = add_thread(request, snapshot, target, stacks);
+    }
     for (size_t i = 0; i < other_count && stacks->count < MAX_THREADS && !result; i++) {
-        if (first && others->items[i].tid == first->thread.tid)
+        if (count && others->items[i].tid == copies->thread.tid)
             continue;
         thread_snapshot(&others->items[i], memory, snapshot);
         result = add_thread(request, snapshot, target, stacks);
@@ -120,8 +121,8 @@ static void read_replies(const struct buffer *output, const struct target *targe
     }
 }
 
-int unwind(const struct target *target, const struct snapshot *first, const struct threads *others,
-           uint64_t deadline, struct stacks *stacks, struct error *error)
+int unwind(const struct target *target, const struct snapshot *copies, size_t count,
+           const struct threads *others, uint64_t deadline, struct stacks *stacks, struct error *error)
 {
     AUTO_FD int request = memfd_create("unwind", MFD_CLOEXEC);
     AUTO_BUFFER struct buffer output = {0};
@@ -131,7 +132,7 @@ int unwind(const struct target *target, const struct snapshot *first, const stru
 
     *stacks = (struct stacks){0};
 
-    int result = request < 0 ? -errno : write_request(request, target, first, others, stacks);
+    int result = request < 0 ? -errno : write_request(request, target, copies, count, others, stacks);
 
     if (!result)
         result = child_run(&options, deadline, MAX_REPLY, &output);
@@ -145,21 +146,4 @@ int unwind(const struct target *target, const struct snapshot *first, const stru
     if (target->root < 0)
         return error_set(error, ESRCH, "the process ended before its files could be opened");
     return 0;
-}
-
-void unwind_name_caller(const struct target *target, uint64_t return_address, uint64_t deadline,
-                        struct frame *frame)
-{
-    AUTO_FREE struct snapshot *snapshot = calloc(1, sizeof(*snapshot));
-    struct stacks stacks = {0};
-    struct error ignored;
-
-    if (!snapshot)
-        return;
-    arch_undo_call(snapshot->thread.registers, return_address);
-    snapshot->thread.after_call = 1;
-    unwind(target, snapshot, NULL, deadline, &stacks, &ignored);
-    if (stacks.count && stacks.items->count)
-        *frame = *stacks.items->frames;
-    stacks_free(&stacks);
 }

@@ -11,10 +11,7 @@
 /* For a process that is not waiting on it. */
 #define UNWIND_TIME (10 * SECOND)
 
-/* The first stack is the snapshot's, if given. Then come those of the other threads, if given.
+/* The copies' stacks come first. Then come those of the other threads, if given.
  * On failure the stacks still hold what was learned by then: at least where each thread stood. */
-int unwind(const struct target *target, const struct snapshot *first, const struct threads *others,
-           uint64_t deadline, struct stacks *stacks, struct error *error);
-/* Leaves the frame alone if nothing can be learned. */
-void unwind_name_caller(const struct target *target, uint64_t return_address, uint64_t deadline,
-                        struct frame *frame);
+int unwind(const struct target *target, const struct snapshot *copies, size_t count,
+           const struct threads *others, uint64_t deadline, struct stacks *stacks, struct error *error);

@@ -19,6 +19,7 @@ struct walk {
     struct snapshot snapshot;
     size_t count;
     uint64_t addresses[MAX_FRAMES];
+    uint64_t sps[MAX_FRAMES];
     bool after_call[MAX_FRAMES];
 };
 
@@ -62,6 +63,7 @@ static int on_frame(Dwfl_Frame *frame, void *argument)
         return DWARF_CB_ABORT;
     walk->after_call[walk->count] = !interrupted || walk->snapshot.thread.after_call;
     walk->snapshot.thread.after_call = 0;
+    dwfl_frame_reg(frame, arch_dwarf_sp, &walk->sps[walk->count]);
     walk->addresses[walk->count++] = address;
     return walk->count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
@@ -93,6 +95,7 @@ static void walk_stack(Dwfl *dwfl, struct walk *walk)
     Dwarf_Word top;
 
     walk->count = 0;
+    memset(walk->sps, 0, sizeof(walk->sps));
     /* A call through a bad pointer leaves only its return address to go by. */
     if (!dwfl_addrmodule(dwfl, arch_pc(thread->registers)) &&
         read_memory(dwfl, arch_sp(thread->registers), &top, walk) && dwfl_addrmodule(dwfl, top)) {
@@ -122,8 +125,10 @@ static void answer(Dwfl *dwfl, struct walk *walk, uint32_t index, struct symbols
         size_t added = symbols_describe(symbols, walk->addresses[i] - walk->after_call[i], with_lines,
                                         reply.frames + count, MAX_FRAMES - count);
 
-        while (added--)
-            reply.frames[count++].address = walk->addresses[i];
+        for (; added--; count++) {
+            reply.frames[count].address = walk->addresses[i];
+            reply.frames[count].sp = walk->sps[i];
+        }
     }
     reply.header.frames = count;
     if (count)

@@ -1,0 +1,196 @@
+/* Follows a process's contexts and each thread's current one, since no allocator names its device. */
+#include "programs.h"
+
+#define NO_SLOT 0xff
+#define SWITCHES_COUNTED 4096
+
+/* User space sweeps the dead ranges out when this has changed. */
+__u64 teardowns = 0;
+
+static union call_spec spec_of(const struct call *call)
+{
+    return (union call_spec){.cookie = call->cookie};
+}
+
+static struct context *context_at(struct process_state *state, __u64 slot)
+{
+    barrier_var(slot);
+    return slot < MAX_CONTEXTS ? &state->contexts[slot] : NULL;
+}
+
+/* Of the device that the call names. */
+__hidden __u32 call_account(struct call *call)
+{
+    __u64 index = spec_of(call).device_arg;
+
+    barrier_var(index);
+    if (index >= sizeof(call->args) / sizeof(*call->args))
+        return ACCOUNT_UNKNOWN;
+    return (__u32)call->args[index] < MAX_DEVICES ? (__u32)call->args[index] : ACCOUNT_UNKNOWN;
+}
+
+__noinline __u32 context_find(struct process_state *state, __u64 handle)
+{
+    for (__u32 slot = 0; state && handle && slot < MAX_CONTEXTS; slot++)
+        if (state->contexts[slot].handle == handle)
+            return slot;
+    return NO_SLOT;
+}
+
+__noinline __u32 context_claim(struct process_state *state, __u64 handle)
+{
+    for (__u32 slot = MAX_DEVICES; state && slot < MAX_CONTEXTS; slot++)
+        if (!__sync_val_compare_and_swap(&state->contexts[slot].handle, 0, handle))
+            return slot;
+    return NO_SLOT;
+}
+
+static void select_slot(struct process_state *state, struct call *call, __u32 slot, __u32 flags)
+{
+    if (call->ledger != state->ledger)
+        call->contexts = 0;
+    call->ledger = state->ledger;
+    if (flags & CALL_POPS)
+        call->contexts >>= 8;
+    else if (flags & CALL_PUSHES)
+        call->contexts = call->contexts << 8 | (__u8)(slot + 1);
+    else if (flags & CALL_SELECTS)
+        call->contexts = (call->contexts & ~0xffULL) | (__u8)(slot + 1);
+}
+
+static void open_primary(struct process_state *state, __u32 device, __s32 retains)
+{
+    struct context *context = device < MAX_DEVICES ? context_at(state, device) : NULL;
+
+    if (!context)
+        return;
+    context->account = device;
+    __sync_fetch_and_add(&context->retains, retains);
+    __sync_fetch_and_or(&state->open_contexts, 1ULL << device);
+}
+
+__noinline int context_opened(struct process_state *state, struct call *call)
+{
+    if (!state || !call)
+        return 0;
+
+    union call_spec spec = spec_of(call);
+    __u32 account = call_account(call);
+    /* A call whose first argument is the device gives no handle. */
+    __u64 handle = spec.device_arg ? user_word(call->args[0]) : 0;
+    __u32 slot = !(spec.flags & CALL_PRIMARY) ? context_claim(state, handle)
+                 : account < MAX_DEVICES      ? account
+                                              : NO_SLOT;
+    struct context *context = context_at(state, slot);
+
+    if (spec.flags & (CALL_PRIMARY | CALL_BORROWS))
+        open_primary(state, account, !!(spec.flags & CALL_PRIMARY));
+    select_slot(state, call, slot, spec.flags);
+    if (!context) {
+        state->flaws |= FLAW_CONTEXTS;
+        return 0;
+    }
+    context->handle = handle;
+    context->account = account;
+    context->borrows = !!(spec.flags & CALL_BORROWS);
+    if (!context->borrows)
+        __sync_fetch_and_or(&state->open_contexts, 1ULL << slot);
+    return ledger_use_account(state, account);
+}
+
+static void tear_down(struct process_state *state, struct call *call, struct context *context, __u32 slot)
+{
+    call->range =
+        (struct range){.time_ns = call->since_ns, .owner = {context->account, slot + 1, context->generation}};
+    context->generation++;
+    ledger_add_bytes(state, context->account, -__sync_lock_test_and_set(&context->device_bytes, 0));
+    ledger_add_bytes(state, ACCOUNT_PINNED, -__sync_lock_test_and_set(&context->pinned_bytes, 0));
+    tick_of_range(state, &call->range, TICK_TEARDOWN);
+    __sync_fetch_and_add(&teardowns, 1);
+}
+
+__noinline int context_closed(struct process_state *state, struct call *call)
+{
+    if (!state || !call || !(spec_of(call).flags & (CALL_PRIMARY | CALL_EMPTIES)))
+        return 0;
+
+    __u32 flags = spec_of(call).flags;
+    __u32 slot = flags & CALL_PRIMARY ? call_account(call) : context_find(state, call->args[0]);
+    struct context *context = context_at(state, slot);
+
+    if (!context || (flags & CALL_PRIMARY && slot >= MAX_DEVICES))
+        return 0;
+    if (!(flags & CALL_EMPTIES) && __sync_fetch_and_add(&context->retains, -1) > 1)
+        return 0;
+    tear_down(state, call, context, slot);
+    if (flags & CALL_PRIMARY && flags & CALL_EMPTIES && !(flags & CALL_FORGETS))
+        return 0;
+    if ((__u8)call->contexts == slot + 1)
+        select_slot(state, call, slot, flags & CALL_POPS);
+    context->retains = 0;
+    /* A primary context keeps its handle, which threads may still have as theirs. */
+    if (slot >= MAX_DEVICES)
+        context->handle = 0;
+    __sync_fetch_and_and(&state->open_contexts, ~(1ULL << slot));
+    return 0;
+}
+
+__noinline int context_switched(struct process_state *state, struct call *call, __u32 flags, __u64 handle)
+{
+    if (!state || !call)
+        return 0;
+    select_slot(state, call, context_find(state, handle), flags);
+    if (state->switches++ % SWITCHES_COUNTED)
+        return 0;
+
+    __u64 now = bpf_ktime_get_ns();
+    if (now - state->switches_since_ns < SECOND_NS) {
+        state->flaws |= FLAW_SWITCHES;
+        event_send_plain(EVENT_NOISY, CALL_CONTEXT_SWITCH);
+    }
+    state->switches_since_ns = now;
+    return 0;
+}
+
+/* A thread whose choice was not seen can only have the process's one context, if there is just one. */
+static __u32 current_slot(struct process_state *state, struct call *call)
+{
+    __u32 slot = call->ledger == state->ledger && !(state->flaws & FLAW_SWITCHES) ? (__u8)(call->contexts - 1)
+                                                                                  : NO_SLOT;
+    struct context *context = context_at(state, slot);
+    __u64 open = state->open_contexts;
+
+    if (context && context->borrows)
+        slot = context->account < MAX_DEVICES ? context->account : NO_SLOT;
+    if (slot < MAX_CONTEXTS && open >> slot & 1)
+        return slot;
+    for (slot = 0; slot < MAX_CONTEXTS; slot++)
+        if (open == 1ULL << slot)
+            return slot;
+    return NO_SLOT;
+}
+
+__noinline int context_find_owner(struct process_state *state, struct call *call)
+{
+    if (!state || !call)
+        return 0;
+
+    __u32 flags = spec_of(call).flags;
+    __u32 slot = current_slot(state, call);
+    struct context *context = context_at(state, slot);
+    struct owner *owner = &call->range.owner;
+
+    *owner = (struct owner){.account = context ? context->account : ACCOUNT_UNKNOWN};
+    if (flags & (CALL_TYPE_AT_8 | CALL_TYPE_AT_16) && call->args[2]) {
+        __u32 type = user_word(call->args[2] + (flags & CALL_TYPE_AT_8 ? 8 : 16));
+        __u32 device = user_word(call->args[2] + 8) >> 32;
+        owner->account = type != 1 ? ACCOUNT_PINNED : device < MAX_DEVICES ? device : ACCOUNT_UNKNOWN;
+    }
+    if (flags & CALL_HOST_MEMORY)
+        owner->account = ACCOUNT_PINNED;
+    if (context && !(flags & CALL_OUTLIVES)) {
+        owner->context = slot + 1;
+        owner->generation = context->generation;
+    }
+    return 0;
+}

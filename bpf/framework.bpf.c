@@ -1,0 +1,71 @@
+/* The probes on PyTorch's allocator and optimizer. They have no returns, because its functions may throw. */
+#include "programs.h"
+
+/* From a c10::Device: a type byte, of which zero is the CPU, and an index byte. */
+static __u8 account_of(__u64 device)
+{
+    __u8 index = device >> 8;
+
+    return !(__u8)device ? ACCOUNT_PINNED : index < MAX_DEVICES ? index : ACCOUNT_UNKNOWN;
+}
+
+static int tensor_changed(struct pt_regs *regs, struct process_state *state, __u64 site)
+{
+    __s64 size = (__s64)PT_REGS_PARM2(regs);
+    struct tick *tick = tick_reserve(state, size < 0 ? TICK_TENSOR_FREE : TICK_TENSOR_ALLOC);
+
+    if (!tick)
+        return 0;
+    tick->address = PT_REGS_PARM1(regs);
+    tick->size = size < 0 ? -size : size;
+    tick->allocated = (__s64)PT_REGS_PARM3(regs);
+    tick->reserved = (__s64)PT_REGS_PARM4(regs);
+    tick->owner.account = account_of(PT_REGS_PARM5(regs));
+    tick->site = site;
+    return tick_submit(tick);
+}
+
+/* The name is a std::string, which in both of GCC's layouts begins with a pointer to its text. */
+static int range_entered(struct pt_regs *regs, struct process_state *state)
+{
+    const __u64 optimize = 0x657a696d6974704f, r_step = 0x0023706574732e72; /* "Optimize", "r.step#" */
+    __u64 text = user_word(PARM1_AFTER_RESULT(regs));
+    struct tick *tick = user_word(text) == optimize && user_word(text + 8) << 8 == r_step << 8
+                            ? tick_reserve(state, TICK_STEP)
+                            : NULL;
+
+    return tick ? tick_submit(tick) : 0;
+}
+
+/* The driver's refusal comes just before, unless the allocator has a limit of its own. */
+static int pool_refused(struct pt_regs *regs, struct process_state *state, __u64 site)
+{
+    struct refusal *refusal = &state->refusal;
+    __u32 account = account_of(PT_REGS_PARM4(regs));
+    __u64 now = bpf_ktime_get_ns();
+
+    if (account >= ACCOUNT_PINNED)
+        return 0;
+    if (!refusal->stands || refusal->pool_size || now - refusal->time_ns > SECOND_NS)
+        *refusal = (struct refusal){.size = PT_REGS_PARM1(regs), .stands = 1};
+    refusal->time_ns = now;
+    refusal->site = site;
+    refusal->account = account;
+    refusal->pool_size = PT_REGS_PARM1(regs);
+    refusal->pool_allocated = PT_REGS_PARM2(regs);
+    refusal->pool_reserved = PT_REGS_PARM3(regs);
+    return ledger_report_refusal(state);
+}
+
+__hidden int framework_called(struct pt_regs *regs, struct process_state *state, __u32 kind)
+{
+    if (kind == CALL_STEP)
+        return range_entered(regs, state);
+    if (kind == CALL_TENSOR && !PT_REGS_PARM2(regs))
+        return 0;
+
+    /* A tensor is freed wherever its last reference happens to go, which tells nothing. */
+    __u64 site = kind == CALL_TENSOR && (__s64)PT_REGS_PARM2(regs) < 0 ? 0 : site_of_call(regs, state, false);
+
+    return kind == CALL_TENSOR ? tensor_changed(regs, state, site) : pool_refused(regs, state, site);
+}

@@ -1,0 +1,382 @@
+/* The ledger: every live range of every process, with its bytes counted by device and by site. */
+#include "programs.h"
+
+#define MAX_UNMAPPED 512
+#define REFUSALS_A_SECOND 8
+
+/* User space sets the size of the first. */
+LEDGER_TABLE(ranges, struct range_key, struct range, 1);
+LEDGER_TABLE(shares, struct share_key, struct share, 32768);
+
+/* User space raises it as each window ends. */
+__u64 window = 0;
+
+static __u32 flags_of(const struct call *call)
+{
+    return (union call_spec){.cookie = call->cookie}.flags;
+}
+
+static void gauge_add(struct gauge *gauge, __s64 bytes)
+{
+    __u64 now = window;
+
+    if (gauge->window != now) {
+        gauge->last_floor = gauge->window + 1 == now ? gauge->floor : gauge->live;
+        gauge->floor = gauge->live;
+        gauge->window = now;
+    }
+
+    __s64 live = __sync_fetch_and_add(&gauge->live, bytes) + bytes;
+    if (live < gauge->floor)
+        gauge->floor = live;
+}
+
+static struct account *account_at(struct process_state *state, __u64 index)
+{
+    barrier_var(index);
+    return state && index < ACCOUNTS ? &state->accounts[index] : NULL;
+}
+
+__noinline int ledger_add_bytes(struct process_state *state, __u32 index, __s64 bytes)
+{
+    struct account *account = account_at(state, index);
+
+    if (!account)
+        return 0;
+    gauge_add(&account->bytes, bytes);
+    if (index == ACCOUNT_PINNED)
+        return 0;
+
+    __s64 live = __sync_fetch_and_add(&state->memory.live_bytes, bytes) + bytes;
+    if (live > state->memory.peak_bytes)
+        state->memory.peak_bytes = live;
+    return 0;
+}
+
+__noinline int ledger_use_account(struct process_state *state, __u32 index)
+{
+    struct account *account = account_at(state, index);
+
+    if (account && !account->is_used && !__sync_lock_test_and_set(&account->is_used, 1))
+        event_send_plain(EVENT_ACCOUNT_USED, (__s32)index);
+    return 0;
+}
+
+static struct context *context_of(struct process_state *state, const struct range *range)
+{
+    __u64 slot = range->owner.context - 1ULL;
+
+    barrier_var(slot);
+    return slot < MAX_CONTEXTS ? &state->contexts[slot] : NULL;
+}
+
+static bool is_live(struct process_state *state, const struct range *range)
+{
+    struct context *context = context_of(state, range);
+
+    return !context || context->generation == range->owner.generation;
+}
+
+/* Counts the range in, or with a sign of -1 out. */
+__noinline int ledger_count(struct process_state *state, struct range *range, __s64 sign)
+{
+    static const struct share blank = {};
+
+    if (!state || !range)
+        return 0;
+
+    struct share_key key = {state->ledger, range->site, range->owner.account, range->owner.context};
+    struct context *context = context_of(state, range);
+    struct share *share = bpf_map_lookup_elem(&shares, &key);
+    __s64 bytes = sign * (__s64)range->size;
+
+    ledger_add_bytes(state, range->owner.account, bytes);
+    if (context)
+        __sync_fetch_and_add(key.account == ACCOUNT_PINNED ? &context->pinned_bytes : &context->device_bytes,
+                             bytes);
+    if (!share && sign > 0) {
+        bpf_map_update_elem(&shares, &key, &blank, BPF_NOEXIST);
+        if (!(share = bpf_map_lookup_elem(&shares, &key)))
+            count_loss(LOSS_SITE_TABLE);
+    }
+    if (!share)
+        return 0;
+    if (share->generation != range->owner.generation)
+        *share = (struct share){.generation = range->owner.generation};
+    gauge_add(&share->bytes, bytes);
+    __sync_fetch_and_add(&share->blocks, sign);
+    if (sign > 0)
+        __sync_fetch_and_add(&share->allocs, 1);
+    return 0;
+}
+
+static struct range_key key_of(struct process_state *state, __u64 address, __u64 flags)
+{
+    return (struct range_key){state->ledger, address, flags & (CALL_HANDLE | CALL_MAPPING)};
+}
+
+__noinline int ledger_insert(struct process_state *state, struct range *range)
+{
+    if (!state || !range)
+        return 0;
+
+    struct range_key key = key_of(state, range->address, range->flags);
+    struct range *stale = bpf_map_lookup_elem(&ranges, &key);
+    bool counts = !(range->flags & CALL_MAPPING);
+
+    if (stale && counts && is_live(state, stale)) {
+        __sync_fetch_and_add(&state->memory.unmatched, 1);
+        ledger_count(state, stale, -1);
+    }
+    if (bpf_map_update_elem(&ranges, &key, range, BPF_ANY)) {
+        state->flaws |= FLAW_TABLE_FULL;
+        return count_loss(LOSS_RANGE_TABLE);
+    }
+    return counts ? ledger_count(state, range, 1) : 0;
+}
+
+/* Lets go of one hold. The range comes into the call if that was the last, and then has a size. */
+static void release(struct process_state *state, struct call *call, __u64 address, __u32 flags, __u64 made_by)
+{
+    struct range_key key = key_of(state, address, flags);
+    struct range *range = bpf_map_lookup_elem(&ranges, &key);
+
+    call->range.size = 0;
+    call->was_known = range && range->time_ns <= made_by && is_live(state, range);
+    if (!range || !call->was_known || __sync_fetch_and_add(&range->holds, -1) > 1)
+        return;
+    call->range = *range;
+    bpf_map_delete_elem(&ranges, &key);
+    ledger_count(state, &call->range, -1);
+}
+
+static void hold(struct process_state *state, __u64 address, __u32 flags)
+{
+    struct range_key key = key_of(state, address, flags);
+    struct range *range = bpf_map_lookup_elem(&ranges, &key);
+
+    if (range)
+        __sync_fetch_and_add(&range->holds, 1);
+}
+
+/* A range leaves at the free's entry: by its return another thread may have been given the address. */
+__noinline int ledger_free_begins(struct process_state *state, struct call *call)
+{
+    if (state && call)
+        release(state, call, flags_of(call) & CALL_NARROW ? (__u32)call->args[0] : call->args[0],
+                flags_of(call), ~0ULL);
+    return 0;
+}
+
+static void remember_freed(struct process_state *state, struct call *call)
+{
+    struct freed_range *slot = &state->freed[__sync_fetch_and_add(&state->freed_count, 1) % FREED_RANGES];
+
+    slot->born_ns = call->range.time_ns;
+    slot->born_site = call->range.site;
+    call->range.time_ns = call->since_ns;
+    call->range.site = call->site;
+    slot->range = call->range;
+    if (call->range.flags & CALL_MAPPING)
+        return;
+    __sync_fetch_and_add(&state->memory.freed_bytes, call->range.size);
+    tick_of_range(state, &call->range, TICK_FREE);
+}
+
+static void free_ended(struct process_state *state, struct call *call, __s32 code)
+{
+    if (code && call->range.size) {
+        call->range.holds = 1;
+        ledger_insert(state, &call->range);
+    } else if (code && call->was_known) {
+        hold(state, call->args[0], flags_of(call));
+    }
+    /* Freeing the null pointer is how programs wake the runtime. */
+    if (code || !call->args[0])
+        return;
+    __sync_fetch_and_add(&state->memory.frees, 1);
+    state->memory.free_runs += !state->is_freeing;
+    state->is_freeing = 1;
+    if (call->range.size)
+        remember_freed(state, call);
+    /* A handle may be another process's, imported. */
+    else if (!call->was_known && !(flags_of(call) & CALL_HANDLE))
+        __sync_fetch_and_add(&state->memory.unmatched, 1);
+}
+
+static __u64 narrowed(__u64 value, bool narrow)
+{
+    return narrow ? (__u32)value : value;
+}
+
+static void alloc_ended(struct process_state *state, struct call *call)
+{
+    __u32 flags = flags_of(call);
+    bool narrow = flags & CALL_NARROW;
+    struct range *range = &call->range;
+
+    range->address = narrowed(user_word(call->args[0]), narrow && !(flags & CALL_HOST_MEMORY));
+    range->size = flags & CALL_PITCHED
+                      ? narrowed(user_word(call->args[1]), narrow) * narrowed(call->args[3], narrow)
+                      : narrowed(call->args[1], narrow);
+    range->time_ns = bpf_ktime_get_ns();
+    range->site = call->site;
+    range->holds = 1;
+    range->flags = flags;
+    context_find_owner(state, call);
+    __sync_fetch_and_add(&state->memory.allocs, 1);
+    __sync_fetch_and_add(&state->memory.allocated_bytes, range->size);
+    state->is_freeing = 0;
+    if (range->owner.account == state->refusal.account)
+        state->refusal.stands = 0;
+    if (!range->address)
+        return;
+    ledger_use_account(state, range->owner.account);
+    ledger_insert(state, range);
+    tick_of_range(state, range, TICK_ALLOC);
+}
+
+/* A handle's memory lasts until it is both released and unmapped, in either order. */
+static void mapped(struct process_state *state, struct call *call)
+{
+    call->range = (struct range){.address = call->args[0],
+                                 .size = call->args[1],
+                                 .site = call->site,
+                                 .handle = call->args[3],
+                                 .flags = CALL_MAPPING};
+    call->range.time_ns = bpf_ktime_get_ns();
+    hold(state, call->args[3], CALL_HANDLE);
+    ledger_insert(state, &call->range);
+}
+
+/* Returns the mapping's size, or zero if none begins there. */
+__noinline __u64 ledger_unmap(struct process_state *state, struct call *call, __u64 address)
+{
+    if (!state || !call)
+        return 0;
+
+    struct range_key key = key_of(state, address, CALL_MAPPING);
+    struct range *mapping = bpf_map_lookup_elem(&ranges, &key);
+
+    if (!mapping)
+        return 0;
+    call->range = *mapping;
+    bpf_map_delete_elem(&ranges, &key);
+
+    __u64 size = call->range.size;
+    __u64 mapped_at = call->range.time_ns;
+    remember_freed(state, call);
+    release(state, call, call->range.handle, CALL_HANDLE, mapped_at);
+    if (call->range.size)
+        remember_freed(state, call);
+    return size;
+}
+
+/* One call may take away several mappings that lie end to end. */
+static void unmapped(struct process_state *state, struct call *call)
+{
+    __u64 done = 0;
+
+    for (int i = 0; i < MAX_UNMAPPED; i++) {
+        __u64 size = ledger_unmap(state, call, call->args[0] + done);
+
+        done += size;
+        if (!size || done >= call->args[1] || flags_of(call) & CALL_SINGLE)
+            return;
+    }
+    state->flaws |= FLAW_TABLE_FULL;
+}
+
+static void capacity_told(struct process_state *state, struct call *call)
+{
+    __u32 flags = flags_of(call);
+    __u64 total = user_word(flags & CALL_TOTAL_IN_2   ? call->args[2]
+                            : flags & CALL_TOTAL_IN_1 ? call->args[1]
+                                                      : call->args[0]);
+    __u32 named = call_account(call);
+
+    context_find_owner(state, call);
+
+    struct account *account = account_at(state, named < MAX_DEVICES ? named : call->range.owner.account);
+    /* Ascend also tells of each kind of page, and the whole is the largest. */
+    if (account && !(flags & CALL_NARROW) && total > account->capacity)
+        account->capacity = total;
+}
+
+__noinline int ledger_call_ended(struct process_state *state, struct call *call, __s32 code)
+{
+    if (!state || !call)
+        return 0;
+
+    __u32 kind = (union call_spec){.cookie = call->cookie}.kind;
+    if (kind == CALL_FREE)
+        free_ended(state, call, code);
+    else if (code)
+        return 0;
+    else if (kind == CALL_ALLOC)
+        alloc_ended(state, call);
+    else if (kind == CALL_MAP)
+        mapped(state, call);
+    else if (kind == CALL_UNMAP)
+        unmapped(state, call);
+    else if (kind == CALL_RETAIN)
+        hold(state, user_word(call->args[0]), CALL_HANDLE);
+    else
+        capacity_told(state, call);
+    return 0;
+}
+
+/* The state keeps the latest whether or not it is sent, and goes with the exit. */
+__noinline int ledger_report_refusal(struct process_state *state)
+{
+    struct account *account = state ? account_at(state, state->refusal.account) : NULL;
+
+    if (!account)
+        return 0;
+
+    struct refusal *refusal = &state->refusal;
+    refusal->progress = state->progress;
+    refusal->live_bytes = account->bytes.live;
+    if (refusal->time_ns - state->refusals_since_ns > SECOND_NS) {
+        state->refusals_since_ns = refusal->time_ns;
+        state->refusals_sent = 0;
+    }
+
+    struct summary *summary = state->refusals_sent++ < REFUSALS_A_SECOND
+                                  ? summary_reserve(EVENT_REFUSED, (void *)bpf_get_current_task(), state)
+                                  : NULL;
+    if (!summary)
+        return 0;
+    summary->event.time_ns = refusal->time_ns;
+    summary->event.api = refusal->api;
+    summary->event.code = refusal->code;
+    summary->event.address = refusal->size;
+    bpf_ringbuf_submit(summary, 0);
+    return 0;
+}
+
+__noinline int ledger_refused(struct process_state *state, struct call *call, __s32 code)
+{
+    if (!state || !call)
+        return 0;
+
+    union call_spec spec = {.cookie = call->cookie};
+    bool narrow = spec.flags & CALL_NARROW;
+    __u64 size = spec.flags & CALL_PITCHED ? narrowed(call->args[2], narrow) * narrowed(call->args[3], narrow)
+                                           : narrowed(call->args[1], narrow);
+
+    context_find_owner(state, call);
+
+    __u32 account = spec.kind == CALL_ALLOC ? call->range.owner.account : call_account(call);
+    if (account == ACCOUNT_PINNED)
+        return 0;
+    __sync_fetch_and_add(&state->memory.refusals, 1);
+    state->refusal = (struct refusal){.size = spec.kind == CALL_ALLOC ? size : 0,
+                                      .site = call->site,
+                                      .api = spec.api,
+                                      .code = code,
+                                      .account = account,
+                                      .stands = 1};
+    state->refusal.time_ns = bpf_ktime_get_ns();
+    return ledger_report_refusal(state);
+}

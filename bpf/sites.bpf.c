@@ -1,0 +1,119 @@
+/* Gives a call a cheap key for its stack, and sends the stack itself only the first time that a key is seen.
+ *
+ * Native stacks have no frame pointers. So user space, having unwound one, enters the size of the frame at
+ * each return address, and later stacks are followed by those sizes. */
+#include "programs.h"
+
+#define GUESS_WORDS 192
+#define MAX_GUESSES 256
+#define LOWEST_CODE 0x10000
+#define STACK_REACH (8 << 20)
+
+LEDGER_TABLE(frame_sizes, struct ledger_key, __u32, 32768);
+LEDGER_TABLE(known_sites, struct ledger_key, __u8, 32768);
+RING(site_samples, 2 << 20);
+
+/* Above a frame of unknown size, anything that could be a return address counts. That may give one site
+ * several keys, which user space joins, but it never gives two sites one. */
+__noinline __u64 site_guess(__u64 key, __u64 sp)
+{
+    for (__u64 i = 0; i < GUESS_WORDS; i++) {
+        __u64 word = user_word(sp + 8 * i);
+
+        if (word >= LOWEST_CODE && !(word >> 48) && word % 4096 && word - sp + STACK_REACH > 2 * STACK_REACH)
+            key = mix(key, word);
+    }
+    return key;
+}
+
+__noinline __u64 site_native_key(__u64 ledger, __u64 pc, __u64 sp, __u32 may_guess)
+{
+    __u64 key = 0;
+
+    for (int i = 0; i < SITE_FRAMES; i++) {
+        __u32 *known = bpf_map_lookup_elem(&frame_sizes, &(struct ledger_key){ledger, pc});
+
+        key = mix(key, pc);
+        if (!known)
+            return (may_guess ? site_guess(key, sp) : key) | SITE_IS_GUESS;
+
+        __u64 size = *known;
+        if (size <= FRAME_VARIES)
+            break;
+        sp += size;
+        pc = user_word(sp - sizeof(pc));
+    }
+    return key & ~SITE_IS_GUESS;
+}
+
+static void send_sample(struct site_sample *sample, const struct ledger_key *key, __u32 form)
+{
+    sample->time_ns = bpf_ktime_get_ns();
+    sample->ledger = key->ledger;
+    sample->site = key->value;
+    sample->pid = current_pid();
+    sample->form = form;
+    bpf_ringbuf_submit(sample, 0);
+}
+
+/* A burst of new sites would fill the ring with copies; the rest are named from the process's memory. */
+__noinline int site_send_python(__u64 ledger, __u64 site)
+{
+    struct ledger_key key = {ledger, site};
+    struct site_sample *sample = NULL;
+
+    if (bpf_ringbuf_query(&site_samples, BPF_RB_AVAIL_DATA) <
+        bpf_ringbuf_query(&site_samples, BPF_RB_RING_SIZE) / 4 * 3)
+        sample = bpf_ringbuf_reserve(&site_samples,
+                                     offsetof(struct site_sample, python) + sizeof(sample->python), 0);
+    if (sample) {
+        python_record(&sample->python);
+        send_sample(sample, &key, SITE_PYTHON);
+        return 0;
+    }
+    sample = bpf_ringbuf_reserve(&site_samples, offsetof(struct site_sample, python.memory), 0);
+    if (!sample)
+        return -1;
+    __builtin_memset(sample->python.frames, 0, sizeof(sample->python.frames));
+    python_stack_key(current_pid(), (struct python_frames *)sample->python.frames);
+    send_sample(sample, &key, SITE_PYTHON_FRAMES);
+    return 0;
+}
+
+static __noinline int send_native(struct pt_regs *regs, const struct ledger_key *key, bool has_returned)
+{
+    struct site_sample *sample = bpf_ringbuf_reserve(
+        &site_samples, offsetof(struct site_sample, snapshot.stack) + SITE_STACK_PAGES * STACK_PAGE, 0);
+
+    if (!sample)
+        return -1;
+    snapshot_fill(&sample->snapshot, regs, SITE_STACK_PAGES);
+    sample->snapshot.thread.after_call = has_returned;
+    send_sample(sample, key, SITE_NATIVE);
+    return 0;
+}
+
+__hidden __u64 site_of_call(struct pt_regs *regs, struct process_state *state, bool has_returned)
+{
+    __u64 python = python_stack_key(current_pid(), NULL);
+    __u64 pc = has_returned ? PT_REGS_IP(regs) : ENTRY_RETURN_ADDRESS(regs);
+    __u64 sp = has_returned ? PT_REGS_SP(regs) : ENTRY_CALLER_SP(regs);
+    struct ledger_key key = {state->ledger, python & ~SITE_IS_GUESS};
+    __u8 member = 1;
+
+    if (!python)
+        key.value = site_native_key(state->ledger, pc, sp, state->guessed_sites < MAX_GUESSES);
+    if (bpf_map_lookup_elem(&known_sites, &key))
+        return key.value;
+    if (state->sites >= MAX_SITES_EACH || bpf_map_update_elem(&known_sites, &key, &member, BPF_ANY))
+        return count_loss(LOSS_SITE_TABLE);
+    if (python ? site_send_python(key.ledger, key.value) : send_native(regs, &key, has_returned)) {
+        /* Its next call tries again. */
+        bpf_map_delete_elem(&known_sites, &key);
+        count_loss(LOSS_SITE_RING);
+        return key.value;
+    }
+    state->sites++;
+    state->guessed_sites += key.value & SITE_IS_GUESS;
+    return key.value;
+}

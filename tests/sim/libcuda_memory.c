@@ -1,0 +1,180 @@
+/* The stand-in libcuda's contexts and allocators. SIM_CONTEXT_RESULT is what opening a context returns. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "device.h"
+#include "libcuda.h"
+
+#define PITCH 512
+#define MAPPINGS 4096
+
+static _Atomic int primaries[16]; /* how often each is retained */
+static _Thread_local void *stack[8];
+static _Thread_local size_t top;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mapping {
+    uint64_t address, handle;
+} mappings[MAPPINGS];
+
+int cuDevicePrimaryCtxRetain(void **context, int device)
+{
+    if (getenv("SIM_CONTEXT_RESULT"))
+        return (int)strtol(getenv("SIM_CONTEXT_RESULT"), NULL, 10);
+    *context = &primaries[device];
+    primaries[device]++;
+    return device_error();
+}
+
+int cuDevicePrimaryCtxRelease_v2(int device)
+{
+    if (--primaries[device] == 0)
+        device_free_all(&primaries[device]);
+    return 0;
+}
+
+int cuDevicePrimaryCtxReset_v2(int device)
+{
+    device_free_all(&primaries[device]);
+    return 0;
+}
+
+int cuCtxCreate_v2(void **context, unsigned flags, int device)
+{
+    *context = stack[++top] = malloc(1);
+    return 0;
+}
+
+int cuCtxDestroy_v2(void *context)
+{
+    top -= top && stack[top] == context;
+    device_free_all(context);
+    free(context);
+    return 0;
+}
+
+int cuCtxSetCurrent(void *context)
+{
+    stack[top] = context;
+    return 0;
+}
+
+int cuCtxPushCurrent_v2(void *context)
+{
+    stack[++top] = context;
+    return 0;
+}
+
+int cuCtxPopCurrent_v2(void **context)
+{
+    *context = stack[top--];
+    return 0;
+}
+
+static int allocate(uint64_t *address, size_t size, const void *owner)
+{
+    if (device_error())
+        return device_error();
+    *address = device_allocate(size, owner);
+    return *address ? 0 : OUT_OF_MEMORY;
+}
+
+static int release(uint64_t address)
+{
+    if (device_error())
+        return device_error();
+    return device_free(address) ? 0 : INVALID_VALUE;
+}
+
+int cuMemAlloc_v2(uint64_t *address, size_t size)
+{
+    return allocate(address, size, stack[top]);
+}
+
+int cuMemAllocPitch_v2(uint64_t *address, size_t *pitch, size_t width, size_t height, unsigned element)
+{
+    *pitch = (width + PITCH - 1) / PITCH * PITCH;
+    return allocate(address, *pitch * height, stack[top]);
+}
+
+int cuMemAllocManaged(uint64_t *address, size_t size, unsigned flags)
+{
+    return allocate(address, size, stack[top]);
+}
+
+/* A pool is its device's, so its memory outlasts a context. */
+int cuMemAllocAsync(uint64_t *address, size_t size, void *stream)
+{
+    return allocate(address, size, NULL);
+}
+
+int cuMemAllocFromPoolAsync_ptsz(uint64_t *address, size_t size, void *pool, void *stream)
+{
+    return allocate(address, size, NULL);
+}
+
+int cuMemHostAlloc(void **address, size_t size, unsigned flags)
+{
+    return allocate((uint64_t *)address, 0, stack[top]);
+}
+
+int cuMemAllocHost_v2(void **address, size_t size)
+{
+    return allocate((uint64_t *)address, 0, stack[top]);
+}
+
+int cuMemCreate(uint64_t *handle, size_t size, const struct allocation_properties *properties, uint64_t flags)
+{
+    return allocate(handle, size, NULL);
+}
+
+int cuMemMap(uint64_t address, size_t size, size_t offset, uint64_t handle, uint64_t flags)
+{
+    struct mapping *mapping = mappings;
+
+    device_hold(handle);
+    pthread_mutex_lock(&lock);
+    while (mapping->address)
+        mapping++;
+    *mapping = (struct mapping){address, handle};
+    pthread_mutex_unlock(&lock);
+    return 0;
+}
+
+int cuMemUnmap(uint64_t address, size_t size)
+{
+    pthread_mutex_lock(&lock);
+    for (struct mapping *mapping = mappings; mapping < mappings + MAPPINGS; mapping++) {
+        if (mapping->address - address < size) {
+            device_free(mapping->handle);
+            mapping->address = 0;
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    return 0;
+}
+
+int cuMemRelease(uint64_t handle)
+{
+    return release(handle);
+}
+
+int cuMemFree_v2(uint64_t address)
+{
+    return release(address);
+}
+
+int cuMemFreeAsync(uint64_t address, void *stream)
+{
+    return release(address);
+}
+
+int cuMemFreeHost(void *address)
+{
+    return device_wait() ?: address ? release((uintptr_t)address) : 0;
+}
+
+int cuMemGetInfo_v2(size_t *available, size_t *total)
+{
+    *available = *total = device_capacity();
+    return 0;
+}

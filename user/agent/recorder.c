@@ -1,0 +1,272 @@
+#include "agent/recorder.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "agent/holdings.h"
+#include "agent/spool.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "detect/tick.h"
+#include "format/memscope_writer.h"
+#include "report/steps_report.h"
+
+struct recorded {
+    uint64_t ledger;
+    struct holder holder;
+    const char *flaw;
+    struct sitebook *book;
+    struct steps *steps;
+    bool is_beyond_analysis;
+    struct table *blocks; /* the driver's that are live */
+    struct table *stacks;
+    int64_t totals[ACCOUNTS];
+};
+
+struct block {
+    uint64_t address;
+    struct spooled birth;
+};
+
+struct written_stack {
+    uint64_t site;
+    char *python, *native;
+};
+
+struct recorder {
+    const char *path;
+    struct steps_options rules;
+    struct spool *spool;
+    pthread_mutex_t lock;
+    struct table *processes;
+    uint64_t lost_events, lost_stacks;
+    /* While it writes. */
+    struct memscope_writer *writer;
+    uint64_t wall_offset, rows;
+};
+
+int recorder_new(const char *path, const struct steps_options *rules, struct recorder **recorder,
+                 struct error *error)
+{
+    struct recorder *made = *recorder = calloc(1, sizeof(*made));
+
+    if (!made || !(made->processes = table_new(sizeof(uint64_t), sizeof(struct recorded))))
+        return error_set(error, ENOMEM, "out of memory");
+    made->path = path;
+    made->rules = *rules;
+    pthread_mutex_init(&made->lock, NULL);
+    return spool_new(path, &made->spool, error);
+}
+
+static void free_stack(void *context, void *item)
+{
+    struct written_stack *stack = item;
+
+    free(stack->python);
+    free(stack->native);
+}
+
+static void free_process(void *context, void *item)
+{
+    struct recorded *process = item;
+
+    sitebook_free(process->book);
+    steps_free(process->steps);
+    table_free(process->blocks);
+    table_visit(process->stacks, free_stack, NULL);
+    table_free(process->stacks);
+}
+
+void recorder_free(struct recorder *recorder)
+{
+    if (!recorder)
+        return;
+    memscope_writer_free(recorder->writer);
+    table_visit(recorder->processes, free_process, NULL);
+    table_free(recorder->processes);
+    spool_free(recorder->spool);
+    free(recorder);
+}
+
+void recorder_add_tick(struct recorder *recorder, const struct tick *tick)
+{
+    spool_add(recorder->spool, &(struct spooled){tick_to_event(tick), tick->ledger, tick->owner});
+}
+
+void recorder_add_event(struct recorder *recorder, uint64_t ledger, const struct memory_event *event)
+{
+    spool_add(recorder->spool, &(struct spooled){.event = *event, .ledger = ledger});
+}
+
+void recorder_add_process(struct recorder *recorder, const struct holder *holder,
+                          const struct process_state *state, struct sitebook *book)
+{
+    pthread_mutex_lock(&recorder->lock);
+    struct recorded *process = table_obtain(recorder->processes, &holder->ledger);
+    if (process) {
+        sitebook_free(process->book);
+        process->holder = *holder;
+        process->flaw = holder_flaw(holder, state);
+        process->book = book;
+    } else {
+        sitebook_free(book);
+    }
+    pthread_mutex_unlock(&recorder->lock);
+}
+
+void recorder_count_losses(struct recorder *recorder, uint64_t events, uint64_t stacks)
+{
+    __atomic_add_fetch(&recorder->lost_events, events, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&recorder->lost_stacks, stacks, __ATOMIC_RELAXED);
+}
+
+static char *spell_frames(const struct frame *frames, size_t count, bool is_python)
+{
+    char line[2 * sizeof(struct frame)], clean[4 * sizeof(line)];
+    char *text = NULL;
+    size_t size;
+    FILE *out = count ? open_memstream(&text, &size) : NULL;
+
+    for (const struct frame *frame = frames; out && frame < frames + count; frame++) {
+        if (is_python || frame->line)
+            snprintf(line, sizeof(line), "%s(%u): %s", frame->file, frame->line, frame->function);
+        else if (*frame->function)
+            snprintf(line, sizeof(line), "%s(%s) [0x%" PRIx64 "]", frame->module, frame->function,
+                     frame->address);
+        else
+            snprintf(line, sizeof(line), "%s(+0x%" PRIx64 ") [0x%" PRIx64 "]", frame->module, frame->offset,
+                     frame->address);
+        fprintf(out, "%s%s", frame == frames ? "" : "\n", text_clean(clean, sizeof(clean), line));
+    }
+    if (out)
+        fclose(out);
+    return text;
+}
+
+static const struct written_stack *stack_of(struct recorded *process, uint64_t site)
+{
+    struct written_stack *written = table_find(process->stacks, &site);
+
+    if (written || !(written = table_obtain(process->stacks, &site)))
+        return written;
+
+    struct stacks stacks = sitebook_stack(process->book, site);
+    if (stacks.count) {
+        written->python = spell_frames(stacks.items->python, stacks.items->python_count, true);
+        written->native = spell_frames(stacks.items->frames, stacks.items->count, false);
+    }
+    stacks_free(&stacks);
+    return written;
+}
+
+static int write_row(struct recorder *recorder, struct recorded *process, struct spooled item,
+                     struct error *error)
+{
+    struct memory_event *event = &item.event;
+    const struct written_stack *stack = stack_of(process, event->site);
+    bool is_drivers = event->pool <= POOL_PINNED && event->kind <= MEMORY_FREE;
+    struct block *block =
+        is_drivers && event->kind == MEMORY_MALLOC ? table_obtain(process->blocks, &event->address) : NULL;
+
+    if (block)
+        block->birth = item;
+    else if (is_drivers)
+        table_remove(process->blocks, &event->address);
+    if (is_drivers)
+        event->allocated = process->totals[item.owner.account] +=
+            event->kind == MEMORY_MALLOC ? (int64_t)event->size : -(int64_t)event->size;
+    process->is_beyond_analysis = process->is_beyond_analysis || steps_observe(process->steps, event);
+    event->time += recorder->wall_offset;
+    recorder->rows++;
+    return memscope_writer_add(recorder->writer, event, stack ? stack->python : NULL,
+                               stack ? stack->native : NULL, error);
+}
+
+struct teardown {
+    struct recorder *recorder;
+    struct recorded *process;
+    const struct spooled *cause;
+    struct error *error;
+    int result;
+};
+
+static void free_if_owned(void *context, void *item)
+{
+    struct teardown *teardown = context;
+    struct spooled freed = ((struct block *)item)->birth;
+
+    if (teardown->result || freed.owner.context != teardown->cause->owner.context)
+        return;
+    freed.event.kind = MEMORY_FREE;
+    freed.event.time = teardown->cause->event.time;
+    freed.event.tid = teardown->cause->event.tid;
+    freed.event.site = 0;
+    teardown->result = write_row(teardown->recorder, teardown->process, freed, teardown->error);
+}
+
+static int write_item(struct recorder *recorder, const struct spooled *item, struct error *error)
+{
+    struct recorded *process = table_obtain(recorder->processes, &item->ledger);
+
+    if (process && !process->steps) {
+        process->steps = steps_new(&recorder->rules);
+        process->blocks = table_new(sizeof(uint64_t), sizeof(struct block));
+        process->stacks = table_new(sizeof(uint64_t), sizeof(struct written_stack));
+    }
+    if (!process || !process->steps || !process->blocks || !process->stacks)
+        return error_set(error, ENOMEM, "out of memory");
+    if (item->event.kind != MEMORY_OTHER)
+        return write_row(recorder, process, *item, error);
+
+    struct teardown teardown = {recorder, process, item, error, 0};
+    table_visit(process->blocks, free_if_owned, &teardown);
+    return teardown.result;
+}
+
+struct summing {
+    cJSON *summary;
+    bool is_whole;
+};
+
+static void summarize(void *context, void *item)
+{
+    const struct summing *summing = context;
+    struct recorded *process = item;
+    struct steps_report report = {0};
+
+    if (!process->steps)
+        return;
+
+    cJSON *object = json_append_object(json_member(summing->summary, "processes"));
+    holder_add_identity(object, &process->holder);
+    json_add_text(object, "partial", process->flaw);
+    /* A free that was lost would look like a leak. */
+    if (summing->is_whole && !process->is_beyond_analysis && steps_report(process->steps, &report) == 0)
+        steps_report_add(summing->summary, &report, holdings_add_leak_site, process->book);
+    steps_report_clear(&report);
+}
+
+int recorder_finish(struct recorder *recorder, cJSON *summary, struct error *error)
+{
+    const struct spooled *items = NULL;
+    size_t count = 0;
+    int result = spool_sort(recorder->spool, &items, &count, error);
+
+    recorder->wall_offset = clock_to_wall(0);
+    if (!result)
+        result = memscope_writer_new(recorder->path, 0666, &recorder->writer, error);
+    for (size_t i = 0; i < count && !result; i++)
+        result = write_item(recorder, &items[i], error);
+    if (result || (result = memscope_writer_finish(recorder->writer, error)))
+        return result;
+
+    uint64_t lost = recorder->lost_events + spool_lost(recorder->spool);
+    json_add_text(summary, "file", recorder->path);
+    json_add_integer(summary, "events", (int64_t)recorder->rows);
+    json_add_integer(summary, "lost_events", (int64_t)lost);
+    json_add_integer(summary, "lost_stacks", (int64_t)recorder->lost_stacks);
+    cJSON_AddArrayToObject(summary, "processes");
+    table_visit(recorder->processes, summarize, &(struct summing){summary, !lost});
+    return 0;
+}

@@ -1,0 +1,30 @@
+/* A short look at one process's tensors, when its memory is suspected of leaking. The driver sees only the
+ * pool's segments, and the line that made the pool grow is seldom the one that leaks. On its watch's thread
+ * only. */
+#pragma once
+
+#include "agent/subject.h"
+#include "detect/steps.h"
+
+/* Starts as zeros. */
+struct scrutiny {
+    struct uprobes *probes[MAX_DRIVERS];
+    struct steps *steps; /* NULL between looks */
+    uint64_t began, deadline, events, lost_before;
+    uint64_t not_before, rest;
+    struct memory_event latest; /* on the suspected device */
+    int32_t device;
+    /* Of the last look that missed nothing. */
+    cJSON *report;
+    uint64_t leaking_site;
+    bool has_leak;
+};
+
+/* Does nothing in a process that has no framework, or too soon after the last look. */
+void scrutiny_begin(struct scrutiny *scrutiny, struct subject *subject, unsigned account);
+void scrutiny_observe(struct scrutiny *scrutiny, const struct memory_event *event);
+/* Ends the look if it has seen enough or lasted long enough. Call it at least twice a second while it lasts.
+ */
+void scrutiny_check(struct scrutiny *scrutiny, struct subject *subject);
+bool scrutiny_is_under_way(const struct scrutiny *scrutiny);
+void scrutiny_clear(struct scrutiny *scrutiny);

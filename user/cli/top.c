@@ -1,0 +1,102 @@
+#include <sys/ioctl.h>
+
+#include "agent/control.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "cli/commands.h"
+#include "cli/reader.h"
+#include "report/memory_text.h"
+
+#define FIRST_INTERVAL (SECOND / 2)
+#define INTERVAL SECOND
+
+static double count_calls(const cJSON *process)
+{
+    const cJSON *count;
+    double sum = 0;
+
+    cJSON_ArrayForEach (count, json_member(process, "calls"))
+        sum += count->valuedouble;
+    return sum;
+}
+
+static const cJSON *find_pid(const cJSON *processes, double pid)
+{
+    const cJSON *process;
+
+    cJSON_ArrayForEach (process, processes)
+        if (json_number(process, "pid") == pid)
+            return process;
+    return NULL;
+}
+
+/* A process that is new, or has run another program since, has no rate yet. */
+static void add_rates(cJSON *processes, const cJSON *earlier)
+{
+    cJSON *process;
+
+    cJSON_ArrayForEach (process, processes) {
+        const cJSON *before = find_pid(earlier, json_number(process, "pid"));
+        double seconds = (json_number(process, "sampled_ms") - json_number(before, "sampled_ms")) / 1000;
+        double calls = count_calls(process) - count_calls(before);
+        double errors = json_number(process, "errors") - json_number(before, "errors");
+
+        if (!before || seconds <= 0 || calls < 0 || errors < 0)
+            continue;
+        cJSON_AddNumberToObject(process, "calls_per_second", calls / seconds);
+        cJSON_AddNumberToObject(process, "errors_per_second", errors / seconds);
+    }
+}
+
+static void draw(const cJSON *processes)
+{
+    struct winsize window = {0};
+
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
+    fputs("\033[H\033[J", stdout);
+    memory_text_top(stdout, processes, window.ws_row > 3 ? window.ws_row - 3 : INT32_MAX);
+    fflush(stdout);
+}
+
+static int show(struct reader *reader, struct error *error)
+{
+    const char *directory = reader->settings.state_dir;
+    AUTO_JSON cJSON *processes = NULL;
+    int result = control_ask(directory, "top", &processes, error);
+
+    for (uint64_t interval = FIRST_INTERVAL; !result; interval = INTERVAL) {
+        AUTO_JSON cJSON *earlier = processes;
+
+        clock_sleep(interval);
+        if ((result = control_ask(directory, "top", &processes, error)))
+            break;
+        add_rates(processes, earlier);
+        json_sort(processes, "live_bytes");
+        if (reader->json || !isatty(STDOUT_FILENO))
+            break;
+        draw(processes);
+    }
+    if (!result && reader->json)
+        reader_print_json(processes);
+    else if (!result)
+        memory_text_top(stdout, processes, INT32_MAX);
+    return result;
+}
+
+int command_top(char **argv)
+{
+    struct reader reader = {
+        .usage = "Usage: faultline top [--json] [--state-dir DIR]\n\n"
+                 "Shows each process's device memory, and its probed calls and errors a second, as the "
+                 "running agent\n"
+                 "counts them. On a terminal the table is drawn anew each second until Ctrl-C; elsewhere, "
+                 "and with\n"
+                 "--json, there is one sample.\n\n"
+                 "Examples:\n"
+                 "  faultline top\n"
+                 "  faultline top --json | jq '.[] | {pid, live_bytes}'",
+        .read = show,
+    };
+
+    return reader_run(&reader, argv);
+}

@@ -1,0 +1,84 @@
+#include "detect/leak.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+
+/* How many rises make a leak. Growth under balanced traffic is no start-up and no pool. Growth alone may be
+ * either, the more so while the device is given no work. */
+#define RISES_WITH_PROOF 4
+#define RISES_WHILE_WORKING 8
+#define RISES_WHILE_IDLE (LEAK_POINTS - 1)
+
+#define BALANCED 0.75
+#define SLOWEST_PACE 0.7
+#define FASTEST_PACE 3.0
+#define LEAST_GROWTH (64 << 10)
+
+static double slope(const struct leak_point *from, const struct leak_point *to)
+{
+    return (double)(to->floor - from->floor) * SECOND / (double)(to->time - from->time);
+}
+
+/* The first rise may be the start-up's, so the pace is judged without it. */
+static bool is_steady(const struct leak_detector *detector, size_t rises, struct leak_rate *rate)
+{
+    if (detector->count <= rises)
+        return false;
+
+    const struct leak_point *last = &detector->climb[detector->count - 1];
+    const struct leak_point *first = last - (rises - 1);
+    size_t half = (rises - 1) / 2;
+    double pace = slope(last - half, last) / slope(first, first + half);
+
+    rate->bytes_per_second = slope(first, last);
+    rate->grown_bytes = last->floor - first->floor;
+    rate->span = last->time - first->time;
+    return pace >= SLOWEST_PACE && pace <= FASTEST_PACE && rate->grown_bytes >= LEAST_GROWTH;
+}
+
+static bool is_leak(const struct leak_detector *detector, bool tensors_leak, struct leak_rate *rate)
+{
+    if (detector->count <= RISES_WITH_PROOF)
+        return false;
+
+    const struct leak_point *last = &detector->climb[detector->count - 1];
+    const struct leak_point *first = last - (RISES_WITH_PROOF - 1);
+    bool is_balanced =
+        (double)(last->frees - first->frees) >= BALANCED * (double)(last->allocs - first->allocs);
+    /* A floor that wanders rises a few times in a row now and then, but seldom above all its past. */
+    bool has_proof = tensors_leak || (is_balanced && first->floor > detector->earlier_top);
+
+    return (has_proof && is_steady(detector, RISES_WITH_PROOF, rate)) ||
+           ((is_balanced || last->progress != first->progress) &&
+            is_steady(detector, RISES_WHILE_WORKING, rate)) ||
+           is_steady(detector, RISES_WHILE_IDLE, rate);
+}
+
+void leak_start_over(struct leak_detector *detector)
+{
+    if (detector->count && detector->climb[detector->count - 1].floor > detector->earlier_top)
+        detector->earlier_top = detector->climb[detector->count - 1].floor;
+    detector->count = 0;
+}
+
+enum leak_verdict leak_judge(struct leak_detector *detector, const struct leak_point *point,
+                             bool tensors_leak, struct leak_rate *rate)
+{
+    struct leak_point *climb = detector->climb;
+
+    /* Giving back less than the last rise is noise. */
+    if (detector->count && point->floor < climb[detector->count > 1 ? detector->count - 2 : 0].floor)
+        leak_start_over(detector);
+    if (detector->count &&
+        (point->floor <= climb[detector->count - 1].floor || point->time <= climb[detector->count - 1].time))
+        return LEAK_QUIET;
+    if (detector->count == LEAK_POINTS)
+        memmove(climb, climb + 1, --detector->count * sizeof(*climb));
+    climb[detector->count++] = *point;
+    if (is_leak(detector, tensors_leak, rate))
+        return LEAK_FOUND;
+    return detector->count >= RISES_WITH_PROOF ? LEAK_SUSPECTED
+           : detector->count > 1               ? LEAK_ROSE
+                                               : LEAK_QUIET;
+}

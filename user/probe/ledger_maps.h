@@ -1,0 +1,21 @@
+/* The ledger's tables in BPF, which all processes share. Every function is safe on any thread. */
+#pragma once
+
+#include "probe/kernel.h"
+
+/* Both visit what is live by that state of one process. */
+void ledger_maps_visit_ranges(struct kernel *kernel, const struct process_state *state,
+                              void (*visit)(void *context, const struct range *range), void *context);
+void ledger_maps_visit_shares(struct kernel *kernel, const struct process_state *state,
+                              void (*visit)(void *context, const struct share_key *key,
+                                            const struct share *share),
+                              void *context);
+
+/* Lets BPF follow stacks past a return address. One that is given two sizes becomes the end of its stacks. */
+void ledger_maps_learn_frame(struct kernel *kernel, uint64_t ledger, uint64_t return_address, uint32_t size);
+/* Makes BPF send the site's stack again. */
+void ledger_maps_forget_site(struct kernel *kernel, uint64_t ledger, uint64_t site);
+
+/* Drops the rows of contexts that were torn down, and of programs that have ended and are not wanted. */
+void ledger_maps_sweep(struct kernel *kernel, bool (*is_wanted)(void *context, uint64_t ledger),
+                       void *context);
