@@ -158,6 +158,9 @@ int on_call(struct pt_regs *regs)
         return count_loss(LOSS_CALL_STORAGE);
     if (spec.kind == CALL_CONTEXT_SWITCH)
         return context_switched(state, call, spec.flags, PT_REGS_PARM1(regs));
+    /* A file seen through two overlay mounts has two links. */
+    if (spec.kind == CALL_CONTEXT_CLOSE && call->since_ns && call->cookie == spec.cookie)
+        return 0;
     call->cookie = spec.cookie;
     call->since_ns = bpf_ktime_get_ns();
     call->args[0] = PT_REGS_PARM1(regs);
@@ -165,8 +168,13 @@ int on_call(struct pt_regs *regs)
     call->args[2] = PT_REGS_PARM3(regs);
     call->args[3] = PT_REGS_PARM4(regs);
     call->args[4] = PT_REGS_PARM5(regs);
-    if (spec.kind == CALL_FREE)
-        ledger_free_begins(state, call);
+    /* Memory leaves the ledger at the call's entry: by its return another thread may have the address. */
+    if (spec.kind == CALL_UNMAP)
+        call->site = site_of_call(regs, state, false);
+    if (spec.kind == CALL_FREE || spec.kind == CALL_UNMAP)
+        ledger_call_begins(state, call);
+    else if (spec.kind == CALL_CONTEXT_CLOSE)
+        context_closes(state, call);
     return 0;
 }
 
@@ -187,7 +195,7 @@ static void call_ended(struct pt_regs *regs, struct process_state *state, struct
     count_call(state, spec);
     if (is_of_memory(spec))
         __sync_fetch_and_add(&state->memory.driver_ns, now - call->since_ns);
-    if (is_refused || (is_of_memory(spec) && !code))
+    if (is_refused || (is_of_memory(spec) && spec.kind != CALL_UNMAP && !code))
         call->site = site_of_call(regs, state, true);
 
     if (is_refused)
@@ -198,9 +206,7 @@ static void call_ended(struct pt_regs *regs, struct process_state *state, struct
         return;
     else if (spec.kind <= CALL_CONTEXT_OPEN)
         init_succeeded(state, call, spec, now);
-    else if (spec.kind == CALL_CONTEXT_CLOSE)
-        context_closed(state, call);
-    else
+    else if (spec.kind != CALL_CONTEXT_CLOSE)
         event_send_plain(spec.kind == CALL_SUSPEND ? EVENT_SUSPENDS : EVENT_RESUMES, (__s32)call->args[0]);
 }
 

@@ -109,7 +109,7 @@ static void tear_down(struct process_state *state, struct call *call, struct con
     __sync_fetch_and_add(&teardowns, 1);
 }
 
-__noinline int context_closed(struct process_state *state, struct call *call)
+__noinline int context_closes(struct process_state *state, struct call *call)
 {
     if (!state || !call || !(spec_of(call).flags & (CALL_PRIMARY | CALL_EMPTIES)))
         return 0;
@@ -128,10 +128,11 @@ __noinline int context_closed(struct process_state *state, struct call *call)
     if ((__u8)call->contexts == slot + 1)
         select_slot(state, call, slot, flags & CALL_POPS);
     context->retains = 0;
+    __sync_fetch_and_and(&state->open_contexts, ~(1ULL << slot));
     /* A primary context keeps its handle, which threads may still have as theirs. */
     if (slot >= MAX_DEVICES)
         context->handle = 0;
-    __sync_fetch_and_and(&state->open_contexts, ~(1ULL << slot));
+    
     return 0;
 }
 

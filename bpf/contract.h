@@ -267,7 +267,7 @@ struct memory_counters {
     __s64 peak_bytes;
     __u64 refusals;
     __u64 free_runs; /* of frees with no allocation between */
-    __u64 unmatched; /* frees of what was not in the ledger, and reuses of what was */
+    __u64 unmatched; /* frees of what was not in the ledger, reuses of what was, and failed unmaps */
 };
 
 enum ledger_flaw {

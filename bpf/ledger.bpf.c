@@ -159,15 +159,6 @@ static void hold(struct process_state *state, __u64 address, __u32 flags)
         __sync_fetch_and_add(&range->holds, 1);
 }
 
-/* A range leaves at the free's entry: by its return another thread may have been given the address. */
-__noinline int ledger_free_begins(struct process_state *state, struct call *call)
-{
-    if (state && call)
-        release(state, call, flags_of(call) & CALL_NARROW ? (__u32)call->args[0] : call->args[0],
-                flags_of(call), ~0ULL);
-    return 0;
-}
-
 static void remember_freed(struct process_state *state, struct call *call)
 {
     struct freed_range *slot = &state->freed[__sync_fetch_and_add(&state->freed_count, 1) % FREED_RANGES];
@@ -273,7 +264,7 @@ __noinline __u64 ledger_unmap(struct process_state *state, struct call *call, __
 }
 
 /* One call may take away several mappings that lie end to end. */
-static void unmapped(struct process_state *state, struct call *call)
+static void unmap_all(struct process_state *state, struct call *call)
 {
     __u64 done = 0;
 
@@ -281,10 +272,22 @@ static void unmapped(struct process_state *state, struct call *call)
         __u64 size = ledger_unmap(state, call, call->args[0] + done);
 
         done += size;
-        if (!size || done >= call->args[1] || flags_of(call) & CALL_SINGLE)
+ call->was_known = done;
+ if (!size || done >= call->args[1] || flags_of(call) & CALL_SINGLE)
             return;
     }
     state->flaws |= FLAW_TABLE_FULL;
+}
+
+__noinline int ledger_call_begins(struct process_state *state, struct call *call)
+{
+    if (!state || !call)
+        return 0;
+    if ((union call_spec){.cookie = call->cookie}.kind == CALL_UNMAP)
+        unmap_all(state, call);
+    else
+        release(state, call, narrowed(call->args[0], flags_of(call) & CALL_NARROW), flags_of(call), ~0ULL);
+    return 0;
 }
 
 static void capacity_told(struct process_state *state, struct call *call)
@@ -311,14 +314,15 @@ __noinline int ledger_call_ended(struct process_state *state, struct call *call,
     __u32 kind = (union call_spec){.cookie = call->cookie}.kind;
     if (kind == CALL_FREE)
         free_ended(state, call, code);
-    else if (code)
-        return 0;
+    else if (kind == CALL_UNMAP)
+ __sync_fetch_and_add(&state->memory.unmatched, code && call->was_known);
+ else if (code)
+ return 0;
     else if (kind == CALL_ALLOC)
         alloc_ended(state, call);
     else if (kind == CALL_MAP)
         mapped(state, call);
-    else if (kind == CALL_UNMAP)
-        unmapped(state, call);
+    
     else if (kind == CALL_RETAIN)
         hold(state, user_word(call->args[0]), CALL_HANDLE);
     else

@@ -150,7 +150,7 @@ __hidden __u64 site_of_call(struct pt_regs *regs, struct process_state *state, b
 
 /* contexts.bpf.c */
 int context_opened(struct process_state *state, struct call *call);
-int context_closed(struct process_state *state, struct call *call);
+int context_closes(struct process_state *state, struct call *call);
 int context_switched(struct process_state *state, struct call *call, __u32 flags, __u64 handle);
 /* Where the call's memory is counted; it goes into the call's range. */
 int context_find_owner(struct process_state *state, struct call *call);
@@ -159,7 +159,7 @@ __hidden __u32 call_account(struct call *call);
 /* ledger.bpf.c. These have no pointer to registers, so that each is verified once. */
 int ledger_add_bytes(struct process_state *state, __u32 account, __s64 bytes);
 int ledger_use_account(struct process_state *state, __u32 account);
-int ledger_free_begins(struct process_state *state, struct call *call);
+int ledger_call_begins(struct process_state *state, struct call *call);
 int ledger_call_ended(struct process_state *state, struct call *call, __s32 code);
 int ledger_refused(struct process_state *state, struct call *call, __s32 code);
 int ledger_report_refusal(struct process_state *state);

@@ -87,7 +87,7 @@ def test_the_command_keeps_its_status_and_nothing_is_stored(node):
     await_probes(descendants(recorder.waiting().pid)[0])
 
     assert recorder.proceed().finish() == 3
-    [row] = rows_of(path)
+    [row] = [row for row in rows_of(path) if row["Event"] == "MALLOC"]
     assert "calls_cuda.c" in row["Call Stack(C)"].splitlines()[0]
     assert not node.state.exists()
 

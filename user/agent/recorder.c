@@ -191,18 +191,24 @@ struct teardown {
     int result;
 };
 
-static void free_if_owned(void *context, void *item)
+static void free_unseen(struct teardown *teardown, const struct block *block)
 {
-    struct teardown *teardown = context;
-    struct spooled freed = ((struct block *)item)->birth;
+    struct spooled freed = block->birth;
 
-    if (teardown->result || freed.owner.context != teardown->cause->owner.context)
-        return;
     freed.event.kind = MEMORY_FREE;
     freed.event.time = teardown->cause->event.time;
     freed.event.tid = teardown->cause->event.tid;
     freed.event.site = 0;
     teardown->result = write_row(teardown->recorder, teardown->process, freed, teardown->error);
+}
+
+static void free_if_owned(void *context, void *item)
+{
+    struct teardown *teardown = context;
+    const struct block *block = item;
+
+    if (!teardown->result && block->birth.owner.context == teardown->cause->owner.context)
+        free_unseen(teardown, block);
 }
 
 static int write_item(struct recorder *recorder, const struct spooled *item, struct error *error)
@@ -216,12 +222,17 @@ static int write_item(struct recorder *recorder, const struct spooled *item, str
     }
     if (!process || !process->steps || !process->blocks || !process->stacks)
         return error_set(error, ENOMEM, "out of memory");
-    if (item->event.kind != MEMORY_OTHER)
-        return write_row(recorder, process, *item, error);
-
     struct teardown teardown = {recorder, process, item, error, 0};
-    table_visit(process->blocks, free_if_owned, &teardown);
-    return teardown.result;
+    if (item->event.kind == MEMORY_OTHER) {
+        table_visit(process->blocks, free_if_owned, &teardown);
+        return teardown.result;
+    }
+
+    /* An address that is given out again was freed in some way that is not probed. */
+    struct block *stale = item->event.kind == MEMORY_MALLOC && item->event.pool <= POOL_PINNED ? table_find(process->blocks, &item->event.address) : NULL;
+    if (stale)
+        free_unseen(&teardown, stale);
+    return teardown.result ?: write_row(recorder, process, *item, error);
 }
 
 struct summing {
