@@ -5,6 +5,7 @@ CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTEST ?= /usr/bin/python3 -m pytest
 CFLAGS ?= -O2 -g
+BENCHES ?= bench ledger
 export FAULTLINE_CACHE ?= /var/cache/faultline-tests
 RUFF ?= $(FAULTLINE_CACHE)/lint/bin/ruff
 
@@ -75,10 +76,10 @@ test-gpu: ## Real faults on a real GPU, under every rung; prints what each recov
 	@$(MAKE) -s $(JOBS) gpu-kit
 	$(AS_ROOT) python3 $(KIT)/ladder.py
 
-bench: ## Probe cost against bpftrace, and the agent's reaction times
+bench: ## The figures of docs/performance.md; BENCHES names a part of them
 	@tests/setup.sh build test real bench
 	@$(MAKE) -s $(JOBS) all sim-programs bench-programs
-	$(AS_ROOT) env PYTHONPATH=tests /usr/bin/python3 tests/bench/bench.py
+	set -e; for figures in $(BENCHES); do $(AS_ROOT) env PYTHONPATH=tests /usr/bin/python3 tests/bench/$$figures.py; done
 
 lint: ## clang-format, clang-tidy, ruff and shellcheck
 	@tests/setup.sh build lint

@@ -132,7 +132,7 @@ __noinline int context_closes(struct process_state *state, struct call *call)
     /* A primary context keeps its handle, which threads may still have as theirs. */
     if (slot >= MAX_DEVICES)
         context->handle = 0;
-    
+
     return 0;
 }
 

@@ -272,8 +272,8 @@ static void unmap_all(struct process_state *state, struct call *call)
         __u64 size = ledger_unmap(state, call, call->args[0] + done);
 
         done += size;
- call->was_known = done;
- if (!size || done >= call->args[1] || flags_of(call) & CALL_SINGLE)
+        call->was_known = done;
+        if (!size || done >= call->args[1] || flags_of(call) & CALL_SINGLE)
             return;
     }
     state->flaws |= FLAW_TABLE_FULL;
@@ -315,14 +315,14 @@ __noinline int ledger_call_ended(struct process_state *state, struct call *call,
     if (kind == CALL_FREE)
         free_ended(state, call, code);
     else if (kind == CALL_UNMAP)
- __sync_fetch_and_add(&state->memory.unmatched, code && call->was_known);
- else if (code)
- return 0;
+        __sync_fetch_and_add(&state->memory.unmatched, code && call->was_known);
+    else if (code)
+        return 0;
     else if (kind == CALL_ALLOC)
         alloc_ended(state, call);
     else if (kind == CALL_MAP)
         mapped(state, call);
-    
+
     else if (kind == CALL_RETAIN)
         hold(state, user_word(call->args[0]), CALL_HANDLE);
     else

@@ -3,27 +3,17 @@
 import random
 import shutil
 import signal
-import statistics
-import tempfile
 import time
-from contextlib import closing, contextmanager
 from datetime import datetime
-from pathlib import Path
 
-from rig.node import FAULT, GDB, Node, await_probes
+from rig.figures import ROUNDS, fresh_node, report, rounds
+from rig.node import FAULT, GDB, await_probes
 from rig.paths import BUILD, CACHE, FAULTLINE, JOB, LIBCUDA, cuda_gdb, real_libcuda
 from rig.process import Process, wait_for
 from rig.python_job import SCRIPT
 
-ROUNDS = 7
 BATCHES = 5
 SYMBOL = "cuStreamSynchronize"
-
-
-@contextmanager
-def fresh_node():
-    with tempfile.TemporaryDirectory() as directory, closing(Node(Path(directory))) as node:
-        yield node
 
 
 def time_calls(loop):
@@ -131,16 +121,6 @@ def clean_stop():
         agent.popen.terminate()
         wait_for(lambda: agent.popen.poll() == 0)
         return 1000 * (time.monotonic() - began)
-
-
-def report(name, samples, unit, target=None):
-    median = statistics.median(samples)
-    verdict = "" if target is None else f"  target {target:.3g}: {'met' if median <= target else 'MISSED'}"
-    print(f"{name:<52}{median:9.4g} {unit:<3}({min(samples):.4g} to {max(samples):.4g}){verdict}", flush=True)
-
-
-def rounds(measure, *arguments):
-    return [measure(*arguments) for _ in range(ROUNDS)]
 
 
 def main():

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "agent/holdings.h"
 #include "agent/spool.h"
@@ -11,6 +12,8 @@
 #include "detect/tick.h"
 #include "format/memscope_writer.h"
 #include "report/steps_report.h"
+
+#define OPTIMIZER_FILE "torch/optim/optimizer.py"
 
 struct recorded {
     uint64_t ledger;
@@ -22,6 +25,7 @@ struct recorded {
     struct table *blocks; /* the driver's that are live */
     struct table *stacks;
     int64_t totals[ACCOUNTS];
+    struct memory_event *step; /* whose optimizer may still be at work */
 };
 
 struct block {
@@ -211,7 +215,7 @@ static void free_if_owned(void *context, void *item)
         free_unseen(teardown, block);
 }
 
-static int write_item(struct recorder *recorder, const struct spooled *item, struct error *error)
+static struct recorded *process_of(struct recorder *recorder, const struct spooled *item)
 {
     struct recorded *process = table_obtain(recorder->processes, &item->ledger);
 
@@ -220,7 +224,40 @@ static int write_item(struct recorder *recorder, const struct spooled *item, str
         process->blocks = table_new(sizeof(uint64_t), sizeof(struct block));
         process->stacks = table_new(sizeof(uint64_t), sizeof(struct written_stack));
     }
-    if (!process || !process->steps || !process->blocks || !process->stacks)
+    return process && process->steps && process->blocks && process->stacks ? process : NULL;
+}
+
+/* The probe sees the optimizer begin, but a step ends when that is done: its first call makes its state,
+ * which is warm-up and no leak of the second step. Returns whether any mark has moved. */
+static bool move_steps(struct recorder *recorder, struct spooled *items, size_t count)
+{
+    bool has_moved = false;
+
+    for (struct spooled *item = items; item < items + count; item++) {
+        struct recorded *process = process_of(recorder, item);
+        struct memory_event *event = &item->event;
+
+        if (process && event->kind == MEMORY_STEP)
+            process->step = event;
+        if (!process || !process->step || event->kind != MEMORY_MALLOC || event->tid != process->step->tid)
+            continue;
+
+        const struct written_stack *stack = stack_of(process, event->site);
+        if (stack && stack->python && strstr(stack->python, OPTIMIZER_FILE)) {
+            process->step->time = event->time + 1;
+            has_moved = true;
+        } else {
+            process->step = NULL;
+        }
+    }
+    return has_moved;
+}
+
+static int write_item(struct recorder *recorder, const struct spooled *item, struct error *error)
+{
+    struct recorded *process = process_of(recorder, item);
+
+    if (!process)
         return error_set(error, ENOMEM, "out of memory");
     struct teardown teardown = {recorder, process, item, error, 0};
     if (item->event.kind == MEMORY_OTHER) {
@@ -229,7 +266,9 @@ static int write_item(struct recorder *recorder, const struct spooled *item, str
     }
 
     /* An address that is given out again was freed in some way that is not probed. */
-    struct block *stale = item->event.kind == MEMORY_MALLOC && item->event.pool <= POOL_PINNED ? table_find(process->blocks, &item->event.address) : NULL;
+    struct block *stale = item->event.kind == MEMORY_MALLOC && item->event.pool <= POOL_PINNED
+                              ? table_find(process->blocks, &item->event.address)
+                              : NULL;
     if (stale)
         free_unseen(&teardown, stale);
     return teardown.result ?: write_row(recorder, process, *item, error);
@@ -260,10 +299,12 @@ static void summarize(void *context, void *item)
 
 int recorder_finish(struct recorder *recorder, cJSON *summary, struct error *error)
 {
-    const struct spooled *items = NULL;
+    struct spooled *items = NULL;
     size_t count = 0;
     int result = spool_sort(recorder->spool, &items, &count, error);
 
+    if (!result && move_steps(recorder, items, count))
+        result = spool_sort(recorder->spool, &items, &count, error);
     recorder->wall_offset = clock_to_wall(0);
     if (!result)
         result = memscope_writer_new(recorder->path, 0666, &recorder->writer, error);

@@ -72,14 +72,16 @@ static int by_time(const void *a, const void *b)
     return ORDER(first->time, second->time);
 }
 
-int spool_sort(struct spool *spool, const struct spooled **items, size_t *count, struct error *error)
+int spool_sort(struct spool *spool, struct spooled **items, size_t *count, struct error *error)
 {
     flush(spool);
     *count = spool->written;
     if (!*count)
         return 0;
 
-    void *mapped = mmap(NULL, *count * sizeof(**items), PROT_READ | PROT_WRITE, MAP_SHARED, spool->file, 0);
+    void *mapped =
+        spool->mapped
+            ?: mmap(NULL, *count * sizeof(**items), PROT_READ | PROT_WRITE, MAP_SHARED, spool->file, 0);
     if (mapped == MAP_FAILED)
         return error_errno(error, "cannot read the recorded events back");
     *items = spool->mapped = mapped;

@@ -22,7 +22,8 @@ void spool_free(struct spool *spool);
 
 /* Safe on any thread. */
 void spool_add(struct spool *spool, const struct spooled *item);
-/* Ends the adding, and gives the items in order of time. They stay the spool's. */
-int spool_sort(struct spool *spool, const struct spooled **items, size_t *count, struct error *error);
+/* Ends the adding, and gives the items in order of time. They stay the spool's; change and sort them again at
+ * will. */
+int spool_sort(struct spool *spool, struct spooled **items, size_t *count, struct error *error);
 /* How many found no room on the disk. */
 uint64_t spool_lost(const struct spool *spool);

@@ -1,0 +1,27 @@
+"""What the benchmarks share."""
+
+import statistics
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from rig.node import Node
+
+ROUNDS = 7
+
+
+@contextmanager
+def fresh_node():
+    with tempfile.TemporaryDirectory() as directory, closing(Node(Path(directory))) as node:
+        yield node
+
+
+def report(name, samples, unit, target=None, is_least=False):
+    median = statistics.median(samples)
+    is_met = target is None or (median >= target if is_least else median <= target)
+    verdict = "" if target is None else f"  target {target:.3g}: {'met' if is_met else 'MISSED'}"
+    print(f"{name:<52}{median:9.4g} {unit:<3}({min(samples):.4g} to {max(samples):.4g}){verdict}", flush=True)
+
+
+def rounds(measure, *arguments):
+    return [measure(*arguments) for _ in range(ROUNDS)]
