@@ -60,8 +60,9 @@ static __noinline struct process_state *announce(__u32 pid)
     return state;
 }
 
-static void init_succeeded(struct process_state *state, struct call *call, union call_spec spec, __u64 now)
+static void init_succeeded(struct process_state *state, struct call *call, __u64 now)
 {
+    union call_spec spec = {.cookie = call->cookie};
     if (!state->first_use_ns)
         state->first_use_ns = now;
     if (spec.kind == CALL_CONTEXT_OPEN || state->failed_init == spec.api + 1U)
@@ -80,7 +81,11 @@ static void call_failed(struct pt_regs *regs, struct process_state *state, union
 {
     __u32 class = classify(spec, code);
 
-    if (class == CODE_STATUS)
+    if (class == CODE_OVERFLOW) {
+        state->progress += spec.kind == CALL_SYNC;
+        overflow_returned(regs, state, spec.cookie, code);
+    }
+    if (class == CODE_STATUS || class == CODE_OVERFLOW || spec.kind == CALL_INNER_SYNC)
         return;
     state->errors++;
     if (class == CODE_FATAL && spec.kind != CALL_INIT) {
@@ -158,8 +163,9 @@ int on_call(struct pt_regs *regs)
         return count_loss(LOSS_CALL_STORAGE);
     if (spec.kind == CALL_CONTEXT_SWITCH)
         return context_switched(state, call, spec.flags, PT_REGS_PARM1(regs));
-    /* A file seen through two overlay mounts has two links. */
-    if (spec.kind == CALL_CONTEXT_CLOSE && call->since_ns && call->cookie == spec.cookie)
+    /* A file seen through two overlay mounts has two links, and a forwarder may be probed with its target. */
+    if (spec.kind == CALL_CONTEXT_CLOSE && call->since_ns &&
+        (union call_spec){.cookie = call->cookie}.api == spec.api)
         return 0;
     call->cookie = spec.cookie;
     call->since_ns = bpf_ktime_get_ns();
@@ -195,17 +201,19 @@ static void call_ended(struct pt_regs *regs, struct process_state *state, struct
     count_call(state, spec);
     if (is_of_memory(spec))
         __sync_fetch_and_add(&state->memory.driver_ns, now - call->since_ns);
-    if (is_refused || (is_of_memory(spec) && spec.kind != CALL_UNMAP && !code))
+    if (is_refused || spec.kind == CALL_DUMP_ON || (is_of_memory(spec) && spec.kind != CALL_UNMAP && !code))
         call->site = site_of_call(regs, state, true);
 
     if (is_refused)
         ledger_refused(state, call, code);
+    else if (spec.kind >= CALL_DUMP_ON)
+        overflow_switched(state, call, code);
     else if (spec.kind >= CALL_ALLOC)
         ledger_call_ended(state, call, code);
     else if (code)
         return;
     else if (spec.kind <= CALL_CONTEXT_OPEN)
-        init_succeeded(state, call, spec, now);
+        init_succeeded(state, call, now);
     else if (spec.kind != CALL_CONTEXT_CLOSE)
         event_send_plain(spec.kind == CALL_SUSPEND ? EVENT_SUSPENDS : EVENT_RESUMES, (__s32)call->args[0]);
 }
@@ -231,13 +239,15 @@ int on_return(struct pt_regs *regs)
     if (spec.kind == CALL_SYNC || spec.kind == CALL_COPY) {
         count_call(state, spec);
         state->progress += !code;
-    } else {
+    } else if (spec.kind != CALL_INNER_SYNC) {
         /* A file seen through two overlay mounts has two links; only the first return finds the call. */
         struct call *call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), NULL, 0);
         if (call && call->since_ns && call->cookie == spec.cookie) {
             call_ended(regs, state, call, code);
             call->since_ns = 0;
             site = call->site;
+        } else if (call && spec.kind <= CALL_ERROR_STRING) {
+            return 0;
         }
     }
     if (code)

@@ -43,7 +43,10 @@ struct bpf_settings {
     __u32 pid_namespace; /* inode number of the agent's */
     __u32 nested;        /* that namespace is not the kernel's first */
     __u32 agent_pid;
-    __u32 records; /* every driver allocation makes a tick */
+    __u64 slice_ns;                  /* a part of a window, by which overflows are counted */
+    char crash_reporter[COMM_BYTES]; /* a child of this name that traces its parent belongs to a crash handler
+                                      */
+    __u32 records;                   /* every driver allocation makes a tick */
 };
 
 enum call_kind {
@@ -59,10 +62,14 @@ enum call_kind {
     CALL_UNMAP,
     CALL_RETAIN,   /* one more hold on a handle */
     CALL_CAPACITY, /* tells how much memory a device has */
-    CALL_SYNC,     /* this and the next need no entry probe: only their results matter */
+    CALL_DUMP_ON,  /* registers a model or stream for overflow dumps */
+    CALL_DUMP_OFF,
+    CALL_DUMP_OWNER_END, /* destroys a model or stream */
+    CALL_SYNC,           /* this and the next two need no entry probe: only their results matter */
     CALL_COPY,
-    CALL_QUERY,  /* this and the next are probed only in a process that has gone silent */
-    CALL_LAUNCH, /* from here on, there is no return probe */
+    CALL_INNER_SYNC, /* below the probed layer; probed, for its overflow codes alone, once dumps are on */
+    CALL_QUERY,      /* this and the next are probed only in a process that has gone silent */
+    CALL_LAUNCH,     /* from here on, there is no return probe */
     CALL_CONTEXT_SWITCH,
     CALL_POOL_REFUSAL, /* from here on, a framework's: its allocator has given up */
     CALL_TENSOR,       /* this and the next are probed only for a while */
@@ -93,7 +100,10 @@ enum call_flag {
     /* For capacities, the argument that gets the total if it is not the first. */
     CALL_TOTAL_IN_1 = 1 << 18,
     CALL_TOTAL_IN_2 = 1 << 19,
-    CALL_SINGLE = 1 << 20, /* an unmap that is given no size */
+    CALL_SINGLE = 1 << 20,      /* an unmap that is given no size */
+    CALL_HANDLE_IN_1 = 1 << 21, /* a retain that answers through argument 1 */
+    CALL_INNER = 1 << 22,       /* what the function of the public name forwards to */
+    CALL_FOR_DUMPS = 1 << 23,   /* on a range: its free is reported */
 };
 
 /* What a probed function means. It travels as the probe's cookie, so a hit needs no table. */
@@ -112,7 +122,8 @@ enum code_class {
     CODE_ERROR,  /* the call failed and the device is still usable */
     CODE_STATUS, /* no failure at all */
     CODE_OUT_OF_MEMORY,
-    CODE_FATAL, /* the context is dead */
+    CODE_OVERFLOW, /* of arithmetic; the work is done all the same */
+    CODE_FATAL,    /* the context is dead */
 };
 
 struct code_key {
@@ -276,6 +287,26 @@ enum ledger_flaw {
     FLAW_SWITCHES = 1 << 2, /* too many to follow */
 };
 
+/* A call that turns overflow dumps on or off, or ends what they were on for. */
+struct dump_switch {
+    __u64 owner; /* the model or stream */
+    __u64 buffer;
+    __u64 pointer; /* the block that holds the buffer's address, if there is one */
+    __u64 site;
+    __u32 mode, stream, task;
+};
+
+struct overflows {
+    __u64 count;
+    __u64 slices; /* in how many there has been one */
+    __u64 latest_slice;
+    __u64 site; /* this and the next two are of the first in the latest slice */
+    __u32 api;
+    __s32 code;
+    __u32 has_dumps;
+    __u32 is_seen_below; /* by CALL_INNER_SYNC, so that the layer above must not count them again */
+};
+
 struct process_state {
     __u64 ledger;       /* unique to one program run by one process */
     __u64 first_use_ns; /* when an init or context call first succeeded */
@@ -312,6 +343,8 @@ struct process_state {
 
     struct memory_counters memory;
     struct refusal refusal; /* the latest */
+    struct overflows overflows;
+    struct dump_switch dump_switch; /* only in the copy that comes with its event */
     struct account accounts[ACCOUNTS];
     struct context contexts[MAX_CONTEXTS];
     __u64 calls[MAX_APIS];
@@ -413,14 +446,16 @@ struct who {
 enum event_kind {
     EVENT_DEVICE_USE, /* the process's first init or context call */
     EVENT_ENTERED,    /* moved into the watched cgroup */
-    EVENT_TRACED,     /* peer is the tracer */
+    EVENT_TRACED,     /* peer is the tracer; FROM_KIN if that is its own crash reporter */
     EVENT_RESUMED,    /* a hold ended */
     EVENT_NOISY,      /* a probe fires too often: on write(), or on the kind of call in code */
     EVENT_SUSPENDS,   /* code is the pid, in its own namespace, whose calls it blocks */
     EVENT_RESUMES,
     EVENT_SIGNALLED,    /* peer sent a signal that ends or stops a process */
     EVENT_ACCOUNT_USED, /* for the first time; code is the account */
-    EVENT_REFUSED,      /* address is the size; this and the next are sent as a struct summary */
+    EVENT_DUMP_BUFFER_FREED,
+    EVENT_DUMP_SWITCH,  /* this and the next two are sent as a struct summary */
+    EVENT_REFUSED,      /* address is the size */
     EVENT_EXIT,         /* code is the wait status */
     EVENT_FAULT,        /* this and the rest are sent as a struct anomaly, if the ring has room */
     EVENT_INIT_FAILED,  /* an init or context call failed */
@@ -436,6 +471,7 @@ enum event_flag {
     FROM_ANCESTOR = 1 << 2,
     AFTER_SIGTERM = 1 << 3, /* it or an ancestor was asked to end not long before */
     OOM_VICTIM = 1 << 4,
+    IS_IN_LEDGER = 1 << 5, /* a dump's buffer, whose free will then be reported */
 };
 
 struct occurrence {

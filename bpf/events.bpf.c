@@ -37,7 +37,7 @@ __hidden int event_send(struct occurrence *event)
     return 0;
 }
 
-__hidden int event_send_plain(__u32 kind, __s32 code)
+__hidden int event_send_about(__u32 kind, __s32 code, __u64 address)
 {
     struct occurrence *event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
 
@@ -45,6 +45,7 @@ __hidden int event_send_plain(__u32 kind, __s32 code)
         return count_loss(LOSS_EVENT_RING);
     event_begin(event, kind, (void *)bpf_get_current_task());
     event->code = code;
+    event->address = address;
     bpf_ringbuf_submit(event, 0);
     return 0;
 }

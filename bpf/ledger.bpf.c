@@ -159,6 +159,19 @@ static void hold(struct process_state *state, __u64 address, __u32 flags)
         __sync_fetch_and_add(&range->holds, 1);
 }
 
+__noinline int ledger_report_free_of(struct process_state *state, __u64 address)
+{
+    if (!state)
+        return 0;
+
+    struct range_key key = key_of(state, address, 0);
+    struct range *range = bpf_map_lookup_elem(&ranges, &key);
+
+    if (range)
+        range->flags |= CALL_FOR_DUMPS;
+    return range != NULL;
+}
+
 static void remember_freed(struct process_state *state, struct call *call)
 {
     struct freed_range *slot = &state->freed[__sync_fetch_and_add(&state->freed_count, 1) % FREED_RANGES];
@@ -188,6 +201,8 @@ static void free_ended(struct process_state *state, struct call *call, __s32 cod
     __sync_fetch_and_add(&state->memory.frees, 1);
     state->memory.free_runs += !state->is_freeing;
     state->is_freeing = 1;
+    if (call->range.size && call->range.flags & CALL_FOR_DUMPS)
+        event_send_about(EVENT_DUMP_BUFFER_FREED, 0, call->range.address);
     if (call->range.size)
         remember_freed(state, call);
     /* A handle may be another process's, imported. */
@@ -324,7 +339,8 @@ __noinline int ledger_call_ended(struct process_state *state, struct call *call,
         mapped(state, call);
 
     else if (kind == CALL_RETAIN)
-        hold(state, user_word(call->args[0]), CALL_HANDLE);
+        hold(state, user_word(flags_of(call) & CALL_HANDLE_IN_1 ? call->args[1] : call->args[0]),
+             CALL_HANDLE);
     else
         capacity_told(state, call);
     return 0;

@@ -111,7 +111,8 @@ __hidden int describe(struct who *who, struct task_struct *task);
 __hidden int count_loss(__u32 cause);
 __hidden int event_begin(struct occurrence *event, __u32 kind, struct task_struct *task);
 __hidden int event_send(struct occurrence *event);
-__hidden int event_send_plain(__u32 kind, __s32 code);
+__hidden int event_send_about(__u32 kind, __s32 code, __u64 address);
+#define event_send_plain(kind, code) event_send_about(kind, code, 0)
 __hidden struct summary *summary_reserve(__u32 kind, struct task_struct *task, struct process_state *state);
 __hidden int describe_thread(struct thread_state *thread, struct task_struct *task, struct pt_regs *regs);
 __hidden int snapshot_fill(struct snapshot *snapshot, struct pt_regs *regs, __u64 pages);
@@ -163,6 +164,12 @@ int ledger_call_begins(struct process_state *state, struct call *call);
 int ledger_call_ended(struct process_state *state, struct call *call, __s32 code);
 int ledger_refused(struct process_state *state, struct call *call, __s32 code);
 int ledger_report_refusal(struct process_state *state);
+/* Returns whether the ledger has that block. */
+int ledger_report_free_of(struct process_state *state, __u64 address);
+
+/* overflow.bpf.c */
+__hidden int overflow_returned(struct pt_regs *regs, struct process_state *state, __u64 cookie, __s32 code);
+int overflow_switched(struct process_state *state, struct call *call, __s32 code);
 
 /* ticks.bpf.c */
 __hidden struct tick *tick_reserve(struct process_state *state, __u32 kind);

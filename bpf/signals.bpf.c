@@ -6,6 +6,7 @@
 #define TRACE_SIGNAL_IGNORED 1
 #define HANDLED_SLOTS 16
 #define HANDLER_PATIENCE_NS (60 * SECOND_NS)
+#define REPORTER_PATIENCE_NS (2 * SECOND_NS)
 #define CRASH_SIGNALS                                                                                        \
     (1U << SIGILL | 1U << SIGTRAP | 1U << SIGABRT | 1U << SIGBUS | 1U << SIGFPE | 1U << SIGSEGV |            \
      1U << SIGSYS)
@@ -26,14 +27,19 @@ static struct anomaly *slot_of(__u32 tid)
     return bpf_map_lookup_elem(&handled, &slot);
 }
 
-static struct anomaly *recently_handled(__u32 tid)
+static struct anomaly *handled_in(__u32 pid, __u32 tid)
 {
     struct anomaly *saved = slot_of(tid);
 
-    if (!saved || saved->event.tid != tid || saved->event.who.pid != current_pid() ||
+    if (!saved || saved->event.tid != tid || saved->event.who.pid != pid ||
         bpf_ktime_get_ns() - saved->event.time_ns > HANDLER_PATIENCE_NS)
         return NULL;
     return saved;
+}
+
+static struct anomaly *recently_handled(__u32 tid)
+{
+    return handled_in(current_pid(), tid);
 }
 
 /* A signal is blocked for as long as its handler runs, unless the handler opted out. */
@@ -176,6 +182,14 @@ static void note_sender(struct task_struct *from, __u32 receiver, __u32 signal)
     bpf_map_update_elem(&senders, &receiver, &sender, BPF_ANY);
 }
 
+static bool is_crash_reporter(struct task_struct *tracer, const struct occurrence *event)
+{
+    for (int i = 0; i < COMM_BYTES && (event->peer_comm[i] || settings.crash_reporter[i]); i++)
+        if (event->peer_comm[i] != settings.crash_reporter[i])
+            return false;
+    return visible_pid(BPF_CORE_READ(tracer, group_leader, real_parent)) == event->who.pid;
+}
+
 static __noinline int note_tracer(struct task_struct *task)
 {
     struct task_struct *tracer = BPF_CORE_READ(task, parent);
@@ -194,6 +208,13 @@ static __noinline int note_tracer(struct task_struct *task)
     event_begin(&event, EVENT_TRACED, task);
     event.peer = tracer_pid;
     BPF_CORE_READ_INTO(&event.peer_comm, tracer, group_leader, comm);
+    if (is_crash_reporter(tracer, &event)) {
+        struct anomaly *first = handled_in(pid, state->signalled_tid);
+        event.flags = FROM_KIN;
+        /* It is started on request too, and then no signal has come just before. */
+        if (first && now - first->event.time_ns < REPORTER_PATIENCE_NS)
+            send_first_signal(first);
+    }
     return event_send(&event);
 }
 

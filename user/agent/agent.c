@@ -17,6 +17,7 @@
 #include "agent/vigil.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "detect/overflow.h"
 #include "probe/host.h"
 #include "probe/preflight.h"
 #include "probe/selftest.h"
@@ -369,6 +370,7 @@ static int start(struct agent *agent, struct error *error)
         .cgroup = settings->cgroup,
         .method = settings->method,
         .max_ranges = (uint32_t)settings->max_allocations,
+        .overflow_slice = settings->window / OVERFLOW_SLICES,
         .records = agent->recording,
     };
     int result;

@@ -113,7 +113,7 @@ static void add_time_left(cJSON *leak, const struct subject *subject, unsigned a
 static void add_leak(struct casualty *casualty, const struct subject *subject, unsigned account,
                      const struct leak_detector *detector, const struct leak_rate *rate)
 {
-    cJSON *leak = cJSON_AddObjectToObject(casualty_memory(casualty), "leak");
+    cJSON *leak = cJSON_AddObjectToObject(casualty_details(casualty), "leak");
 
     holder_add_account(leak, account);
     cJSON_AddNumberToObject(leak, "bytes_per_second", rate->bytes_per_second);
@@ -144,9 +144,9 @@ static void file_leak(struct audit *audit, struct inquiry *inquiry, unsigned acc
     struct ranking ranking = holdings_rank(subject, climb->floors[0], climb->floors[2]);
     subject_set_account(subject, casualty, account);
     add_leak(casualty, subject, account, &climb->detector, rate);
-    holdings_add_ranking(casualty->memory, subject, &ranking, SITES_IN_AN_INCIDENT);
-    if (scrutiny->report && casualty->memory)
-        cJSON_AddItemToObject(casualty->memory, "tensors", cJSON_Duplicate(scrutiny->report, true));
+    holdings_add_ranking(casualty->details, subject, &ranking, SITES_IN_AN_INCIDENT);
+    if (scrutiny->report && casualty->details)
+        cJSON_AddItemToObject(casualty->details, "tensors", cJSON_Duplicate(scrutiny->report, true));
     take_stack(audit, subject,
                scrutiny->has_leak ? scrutiny->leaking_site
                : ranking.count    ? ranking.items->site

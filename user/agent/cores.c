@@ -123,26 +123,38 @@ void cores_account(struct services *services)
     store_reserve(services->store, measure(state, oldest));
 }
 
+/* The rest is the incidents', which say more for their size. */
+static uint64_t room_for_cores(const struct services *services)
+{
+    return services->quota / 4 * 3;
+}
+
+/* Also gives the start of a new file's path. */
+static void make_room(struct services *services, int state, uint64_t bytes, uint32_t pid, char prefix[64])
+{
+    char oldest[NAME_MAX + 1];
+    char path[PATH_MAX];
+
+    mkdirat(state, CORES, 0700);
+    while (measure(state, oldest) + bytes > room_for_cores(services) &&
+           snprintf(path, sizeof(path), CORES "/%s", oldest) && !unlinkat(state, path, 0))
+        log_line("--quota pushed out the GPU core %s", oldest);
+    snprintf(prefix, 64, CORES "/%" PRIu64 "-%u", (uint64_t)(clock_to_wall(clock_now()) / MILLISECOND), pid);
+}
+
 int cores_keep(struct services *services, int core, uint32_t pid, char *name, size_t size,
                struct error *error)
 {
-    /* The rest is the incidents', which say more for their size. */
-    uint64_t room = services->quota / 4 * 3;
     AUTO_FD int state = open(services->state_dir, O_PATH | O_CLOEXEC);
-    char oldest[NAME_MAX + 1];
-    char path[PATH_MAX];
     struct stat status;
+    char text[64];
 
-    if (fstat(core, &status) || (uint64_t)status.st_size > room)
+    if (fstat(core, &status) || (uint64_t)status.st_size > room_for_cores(services))
         return error_set(error, EFBIG, "its GPU core of %s does not fit into --quota",
-                         text_from_bytes(path, sizeof(path), status.st_size));
+                         text_from_bytes(text, sizeof(text), status.st_size));
     pthread_mutex_lock(&services->cores_lock);
-    mkdirat(state, CORES, 0700);
-    while (measure(state, oldest) + status.st_size > room &&
-           snprintf(path, sizeof(path), CORES "/%s", oldest) && !unlinkat(state, path, 0))
-        log_line("--quota pushed out the GPU core %s", oldest);
-    snprintf(name, size, CORES "/%" PRIu64 "-%u.nvcudmp",
-             (uint64_t)(clock_to_wall(clock_now()) / MILLISECOND), pid);
+    make_room(services, state, status.st_size, pid, text);
+    snprintf(name, size, "%s.nvcudmp", text);
     int result = copy_file(core, status.st_size, state, name);
     cores_account(services);
     pthread_mutex_unlock(&services->cores_lock);
@@ -150,4 +162,23 @@ int cores_keep(struct services *services, int core, uint32_t pid, char *name, si
         return 0;
     *name = '\0';
     return error_set(error, -result, "its GPU core could not be kept: %s", strerror(-result));
+}
+
+void cores_keep_ascend(struct services *services, const struct target *target, enum ascend_file_kind kind,
+                       uint64_t since, cJSON *object, const char *name)
+{
+    AUTO_FD int state = open(services->state_dir, O_PATH | O_CLOEXEC);
+    struct ascend_room room = {.most = room_for_cores(services)};
+    char start[64], prefix[72];
+
+    if (!ascend_files_measure(target, kind, clock_to_wall(since), &room))
+        return;
+    pthread_mutex_lock(&services->cores_lock);
+    make_room(services, state, room.needed, target->who.pid, start);
+    snprintf(prefix, sizeof(prefix), "%s-", start);
+    cJSON *files = ascend_files_collect(target, kind, clock_to_wall(since), state, prefix, room.needed);
+    cores_account(services);
+    pthread_mutex_unlock(&services->cores_lock);
+    if (!cJSON_AddItemToObject(object, name, files))
+        cJSON_Delete(files);
 }

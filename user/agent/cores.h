@@ -1,8 +1,8 @@
-/* GPU core files: asking a job for one, and taking one out of its container. Its paths are hostile. */
+/* Device core files: asking a job for one, and taking one out of its container. Its paths are hostile. */
 #pragma once
 
 #include "agent/services.h"
-#include "target/target.h"
+#include "target/ascend_files.h"
 
 /* Writes to the process's core pipe. False if it has none. */
 bool cores_trigger(const struct target *target);
@@ -11,5 +11,9 @@ int cores_find(const struct target *target);
 /* Copies it under the state directory, pushing out older ones for the quota, and gives its path there. */
 int cores_keep(struct services *services, int core, uint32_t pid, char *name, size_t size,
                struct error *error);
+/* The same for the files that CANN has written since that instant. Lists them in the object, if there are
+ * any. */
+void cores_keep_ascend(struct services *services, const struct target *target, enum ascend_file_kind kind,
+                       uint64_t since, cJSON *object, const char *name);
 /* Tells the store how much of the quota the cores take. */
 void cores_account(struct services *services);

@@ -15,8 +15,47 @@ bool coverage_is_wanted(const struct services *services, const struct mappings *
     return false;
 }
 
-static int probe(struct driver *driver, struct services *services, const struct target *target,
-                 const struct mapping *mapping, struct error *error)
+/* Of the calls that the driver has under their public names, those whose inner form is probed elsewhere. */
+static struct call_set find_forwarded(const struct coverage *coverage, const struct driver *driver)
+{
+    struct call_set inner = {0}, forwarded = {0};
+
+    for (size_t i = 0; i < coverage->count; i++)
+        if (coverage->drivers[i].uprobes)
+            library_list_calls(coverage->drivers[i].library, true, &inner);
+    library_list_calls(driver->library, false, &forwarded);
+    for (size_t api = 0; api < MAX_APIS; api++)
+        forwarded.has[api] &= inner.has[api];
+    return forwarded;
+}
+
+static int attach(const struct driver *driver, struct services *services, const struct target *target,
+                  enum probe_group group, struct uprobes **uprobes)
+{
+    return target_is_alive(target) ? libraries_probe(services->libraries, driver->library, group,
+                                                     &driver->forwarded, (pid_t)target->who.pid, uprobes)
+                                   : -ESRCH;
+}
+
+/* A forwarder is mapped before what it forwards to, and may have been probed by then. */
+static void leave_outer_layers(struct coverage *coverage, struct services *services,
+                               const struct target *target)
+{
+    for (size_t i = 0; i < coverage->count; i++) {
+        struct driver *driver = &coverage->drivers[i];
+        struct call_set forwarded = driver->uprobes ? find_forwarded(coverage, driver) : driver->forwarded;
+
+        if (memcmp(&forwarded, &driver->forwarded, sizeof(forwarded)) == 0)
+            continue;
+        uprobes_free_all((struct uprobes *[]){driver->uprobes, coverage->switches[i]}, 2);
+        driver->uprobes = coverage->switches[i] = NULL;
+        driver->forwarded = forwarded;
+        attach(driver, services, target, GROUP_PROCESS, &driver->uprobes);
+    }
+}
+
+static int probe(const struct coverage *coverage, struct driver *driver, struct services *services,
+                 const struct target *target, const struct mapping *mapping, struct error *error)
 {
     AUTO_FD int file = mapping_open(mapping, target->proc, target->root);
 
@@ -28,9 +67,8 @@ static int probe(struct driver *driver, struct services *services, const struct 
 
     if (result)
         return result;
-    result = target_is_alive(target) ? libraries_probe(services->libraries, driver->library, GROUP_PROCESS,
-                                                       (pid_t)target->who.pid, &driver->uprobes)
-                                     : -ESRCH;
+    driver->forwarded = find_forwarded(coverage, driver);
+    result = attach(driver, services, target, GROUP_PROCESS, &driver->uprobes);
     return result ? error_set(error, -result, "the kernel refused its probes: %s", strerror(-result)) : 0;
 }
 
@@ -78,7 +116,7 @@ static void cover_driver(struct coverage *coverage, struct services *services, c
 
     if (!driver)
         return;
-    if (probe(driver, services, target, mapping, &error) == 0)
+    if (probe(coverage, driver, services, target, mapping, &error) == 0)
         return note_late_start(coverage, driver, services, target, mapping, history);
     if (target_is_alive(target))
         log_line("not probing %s of pid %u: %s", mapping->path, target->who.pid, error.text);
@@ -96,7 +134,8 @@ static void cover_framework(struct coverage *coverage, struct services *services
     struct driver *driver = add_driver(coverage, mapping);
     struct error ignored;
 
-    coverage->has_framework |= driver && probe(driver, services, target, mapping, &ignored) == 0;
+    if (driver && probe(coverage, driver, services, target, mapping, &ignored) == 0)
+        coverage->has_tensors |= library_has_group(driver->library, GROUP_TENSORS);
 }
 
 void coverage_extend(struct coverage *coverage, struct services *services, const struct target *target,
@@ -107,6 +146,7 @@ void coverage_extend(struct coverage *coverage, struct services *services, const
     for (const struct mapping *mapping = target->mappings.items; mapping < end; mapping++)
         if (libraries_wants(services->libraries, mapping->path) && !vendor_is_framework(mapping->path))
             cover_driver(coverage, services, target, mapping, history);
+    leave_outer_layers(coverage, services, target);
     if (!coverage->has_shed_switches)
         coverage_probe(coverage, services, target, GROUP_SWITCHES, coverage->switches);
     for (const struct mapping *mapping = target->mappings.items; mapping < end; mapping++)
@@ -126,10 +166,9 @@ void coverage_shed_switches(struct coverage *coverage)
 void coverage_probe(const struct coverage *coverage, struct services *services, const struct target *target,
                     enum probe_group group, struct uprobes *probes[MAX_DRIVERS])
 {
-    for (size_t i = 0; i < coverage->count && target_is_alive(target); i++)
+    for (size_t i = 0; i < coverage->count; i++)
         if (coverage->drivers[i].uprobes && !probes[i])
-            libraries_probe(services->libraries, coverage->drivers[i].library, group, (pid_t)target->who.pid,
-                            &probes[i]);
+            attach(&coverage->drivers[i], services, target, group, &probes[i]);
 }
 
 const struct api *coverage_call_of(const struct coverage *coverage, const struct target *target,
@@ -150,13 +189,14 @@ const struct api *coverage_call_of(const struct coverage *coverage, const struct
 
 void coverage_clear(struct coverage *coverage, struct services *services, struct uprobes **another)
 {
-    struct uprobes *groups[3 * MAX_DRIVERS + 1] = {*another};
+    struct uprobes *groups[4 * MAX_DRIVERS + 1] = {*another};
     size_t count = 1;
 
     for (size_t i = 0; i < coverage->count; i++) {
         groups[count++] = coverage->drivers[i].uprobes;
         groups[count++] = coverage->switches[i];
         groups[count++] = coverage->tensors[i];
+        groups[count++] = coverage->overflows[i];
     }
     *another = NULL;
     uprobes_free_all(groups, count);

@@ -13,11 +13,13 @@ struct coverage {
         uint64_t inode;
         struct library *library; /* NULL if it could not be probed */
         struct uprobes *uprobes;
+        struct call_set forwarded; /* left out, because another file has their inner form */
     } drivers[MAX_DRIVERS];
     struct uprobes *switches[MAX_DRIVERS];
     struct uprobes *tensors[MAX_DRIVERS]; /* of a recording */
+    struct uprobes *overflows[MAX_DRIVERS];
     bool has_shed_switches;
-    bool has_framework;
+    bool has_tensors;
     const char *blind_spot; /* why allocations may have gone unseen, or NULL */
 };
 

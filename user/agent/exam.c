@@ -23,7 +23,8 @@ static bool has_worked(struct exam *exam, struct subject *subject)
     uint64_t before = exam->work;
 
     subject_refresh(subject);
-    exam->work = subject->state.launches;
+    /* A wait that times out, again and again, is no work. */
+    exam->work = subject->state.launches - subject->state.errors;
     for (size_t api = 0; api < MAX_APIS; api++)
         exam->work += subject->state.calls[api];
     return exam->work != before;

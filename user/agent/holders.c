@@ -175,6 +175,8 @@ void holder_describe(cJSON *object, const struct holder *holder, const struct pr
         json_add_integer(object, "unmatched_frees", (int64_t)state->memory.unmatched);
     add_devices(object, holder, state);
     json_add_integer(object, "errors", (int64_t)state->errors);
+    if (state->overflows.count)
+        json_add_integer(object, "overflows", (int64_t)state->overflows.count);
 
     cJSON *calls = cJSON_AddObjectToObject(object, "calls");
     for (unsigned api = 0; api < MAX_APIS; api++)

@@ -16,6 +16,7 @@ struct inquiry {
     bool has_answered_wait;
     bool awaits_core; /* its pipe has been written to */
     bool has_core;
+    bool has_aftermath; /* what CANN wrote has been taken */
     bool has_ended;
     int wait_status;
 };

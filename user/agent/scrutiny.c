@@ -34,7 +34,7 @@ void scrutiny_begin(struct scrutiny *scrutiny, struct subject *subject, unsigned
     uint64_t span = 2 * services->window;
 
     if (scrutiny->steps || clock_now() < scrutiny->not_before || account == ACCOUNT_PINNED ||
-        !subject->coverage.has_framework || !(scrutiny->steps = steps_new(&services->step_rules)))
+        !subject->coverage.has_tensors || !(scrutiny->steps = steps_new(&services->step_rules)))
         return;
     scrutiny->device = account < MAX_DEVICES ? (int32_t)account : DEVICE_UNKNOWN;
     scrutiny->events = 0;

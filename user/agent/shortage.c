@@ -132,7 +132,7 @@ void shortage_explain(struct shortage *shortage, const struct subject *subject, 
         look(shortage, subject);
     room_ask_driver(room, subject, refusal->account);
 
-    cJSON *oom = cJSON_AddObjectToObject(casualty_memory(casualty), "device_oom");
+    cJSON *oom = cJSON_AddObjectToObject(casualty_details(casualty), "device_oom");
     add_request(oom, refusal);
     if (room->capacity)
         json_add_integer(oom, "capacity_bytes", (int64_t)room->capacity);
@@ -144,7 +144,7 @@ void shortage_explain(struct shortage *shortage, const struct subject *subject, 
         room->holders = NULL;
 
     struct ranking ranking = holdings_rank(subject, shortage->holdings, NULL);
-    holdings_add_ranking(casualty->memory, subject, &ranking, SITES_IN_AN_INCIDENT);
+    holdings_add_ranking(casualty->details, subject, &ranking, SITES_IN_AN_INCIDENT);
     free(ranking.items);
     casualty->stacks = sitebook_stack(subject->sitebook, refusal->site);
     subject_set_account(subject, casualty, refusal->account);

@@ -3,11 +3,13 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "agent/aftermath.h"
 #include "agent/armed.h"
 #include "agent/audit.h"
 #include "agent/exam.h"
 #include "agent/holdings.h"
 #include "agent/inquiry.h"
+#include "agent/overflows.h"
 #include "agent/recorder.h"
 #include "base/clock.h"
 #include "base/mailbox.h"
@@ -35,6 +37,7 @@ struct watch {
     struct subject subject;
     struct failure_detector failure;
     struct audit audit;
+    struct overflow_watch overflows;
     struct exam exam;
     struct inquiry inquiry;
 };
@@ -64,7 +67,8 @@ static void publish_status(struct watch *watch)
         .pid = subject->target.who.pid,
         .job = subject->job,
         .needs_checks = (subject->ledger && armed_needs_checks(&watch->inquiry)) ||
-                        scrutiny_is_under_way(&watch->audit.scrutiny),
+                        scrutiny_is_under_way(&watch->audit.scrutiny) ||
+                        aftermath_is_awaited(&watch->inquiry),
         .has_both_modes = subject->target.identity.arming.waits && subject->target.identity.arming.dumps,
         .is_rank = subject_is_rank(subject) && !watch->inquiry.failure && !watch->inquiry.has_ended,
         .has_rank_number = *subject->target.identity.rank,
@@ -219,11 +223,14 @@ static void observe(struct watch *watch, struct observation *observation)
         armed_end_ambush(&watch->inquiry);
     note_stopper(subject, &event);
     inquiry_note(&watch->inquiry, &event);
+    overflows_observe(&watch->overflows, &watch->inquiry, observation);
     if (failure_observe(&watch->failure, observation, &finding) && concerns_the_job(watch, &finding))
         inquiry_open(&watch->inquiry, &finding);
     if (event.kind == EVENT_EXIT)
         armed_collect_core(&watch->inquiry);
     inquiry_follow(&watch->inquiry, &event);
+    if (event.kind == EVENT_FAULT || event.kind == EVENT_EXIT)
+        aftermath_look(&watch->inquiry, false);
 }
 
 static void examine(struct watch *watch, struct survey *survey)
@@ -257,7 +264,9 @@ static void end(struct watch *watch)
     /* A row that was added just as the process exited or ran another program would stay for ever. */
     if (subject_refresh(subject) && !target_is_alive(&subject->target))
         kernel_remove_process(services->kernel, subject->target.who.pid);
+    aftermath_look(&watch->inquiry, true);
     inquiry_clear(&watch->inquiry);
+    overflows_clear(&watch->overflows);
     failure_clear(&watch->failure);
     audit_clear(&watch->audit);
     exam_stand_down(&watch->exam);
@@ -323,7 +332,8 @@ static void act_on(struct watch *watch, struct news *news)
         return probe(watch);
     case NEWS_WINDOW:
         scrutiny_check(&watch->audit.scrutiny, subject);
-        return audit_end_window(&watch->audit, &watch->inquiry);
+        audit_end_window(&watch->audit, &watch->inquiry);
+        return overflows_end_window(&watch->overflows, &watch->inquiry);
     case NEWS_EXAM:
     case NEWS_SURVEY:
         return examine(watch, news->survey);
@@ -333,6 +343,7 @@ static void act_on(struct watch *watch, struct news *news)
         return inquiry_stall(&watch->inquiry, &news->standstill);
     case NEWS_ARMED_CHECK:
         scrutiny_check(&watch->audit.scrutiny, subject);
+        aftermath_look(&watch->inquiry, false);
         return armed_needs_checks(&watch->inquiry) ? armed_check(&watch->inquiry, false) : (void)0;
     case NEWS_LOG:
         return inquiry_read_log(&watch->inquiry);

@@ -187,6 +187,10 @@ static bool judge(struct failure_detector *detector, struct observation *observa
         return conclude(FINDING_DEVICE_FAULT, observation, finding);
     case EVENT_FATAL_SIGNAL:
         return on_fatal_signal(detector, observation, finding);
+    case EVENT_TRACED:
+        /* Its reporter may never let go, so the fatal signal is not waited for. */
+        return observation->event.flags & FROM_KIN && is_recent(detector->first_signal, observation) &&
+               conclude(FINDING_CRASH, detector->first_signal, finding);
     case EVENT_EXIT:
         return on_exit_status(detector, observation, finding);
     default:

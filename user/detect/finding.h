@@ -18,8 +18,10 @@ enum finding_kind {
     FINDING_SNAPSHOT, /* a person asked for it */
     FINDING_CHURN,
     FINDING_LEAK,
-    FINDING_EXITED, /* with an error; a cause only if others of its job go down after it */
-    FINDING_ENDED,  /* on request, or by its own job; never a cause */
+    FINDING_OVERFLOW,
+    FINDING_OVERFLOW_DUMP, /* the dumps could not be turned on, or were left on */
+    FINDING_EXITED,        /* with an error; a cause only if others of its job go down after it */
+    FINDING_ENDED,         /* on request, or by its own job; never a cause */
 };
 
 /* Nothing has failed, so it neither explains another process's end nor follows from one. */

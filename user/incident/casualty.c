@@ -16,7 +16,7 @@ struct casualty *casualty_copy(const struct casualty *casualty)
     copy->stacks = stacks_copy(&casualty->stacks);
     copy->debugger.threads = stacks_copy(&casualty->debugger.threads);
     copy->debugger.device_state = cJSON_Duplicate(casualty->debugger.device_state, true);
-    copy->memory = cJSON_Duplicate(casualty->memory, true);
+    copy->details = cJSON_Duplicate(casualty->details, true);
     return copy;
 }
 
@@ -26,13 +26,13 @@ void casualty_free(struct casualty *casualty)
         return;
     stacks_free(&casualty->stacks);
     debugger_report_clear(&casualty->debugger);
-    cJSON_Delete(casualty->memory);
+    cJSON_Delete(casualty->details);
     free(casualty);
 }
 
-cJSON *casualty_memory(struct casualty *casualty)
+cJSON *casualty_details(struct casualty *casualty)
 {
-    return casualty->memory = casualty->memory ?: cJSON_CreateObject();
+    return casualty->details = casualty->details ?: cJSON_CreateObject();
 }
 
 bool casualty_is_stalled(const struct casualty *casualty)
@@ -43,9 +43,9 @@ bool casualty_is_stalled(const struct casualty *casualty)
 const struct vendor *casualty_driver_error(const struct casualty *casualty, const struct code **code)
 {
     uint32_t kind = casualty->cause.kind;
-    bool is_drivers =
-        casualty->has_cause && (kind == EVENT_FAULT || kind == EVENT_INIT_FAILED ||
-                                kind == EVENT_ERROR_NAMED || (kind == EVENT_REFUSED && casualty->cause.code));
+    bool is_drivers = casualty->has_cause &&
+                      (kind == EVENT_FAULT || kind == EVENT_INIT_FAILED || kind == EVENT_ERROR_NAMED ||
+                       ((kind == EVENT_REFUSED || kind == EVENT_DUMP_SWITCH) && casualty->cause.code));
     const struct vendor *vendor = is_drivers ? vendor_of_api(casualty->cause.api) : NULL;
 
     *code = vendor ? vendor_code(vendor, casualty->cause.code) : NULL;

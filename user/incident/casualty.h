@@ -34,7 +34,7 @@ struct casualty {
     struct occurrence cause;
     struct process_state state; /* at the cause */
     struct churn_rate churn;
-    cJSON *memory; /* the members that a leak or a lack of device memory adds to an incident; may be NULL */
+    cJSON *details; /* more members of its document: of memory, or from a vendor's files; may be NULL */
     struct mapped_file file;
     struct standstill standstill;
 
@@ -59,7 +59,7 @@ struct casualty *casualty_copy(const struct casualty *casualty);
 void casualty_free(struct casualty *casualty);
 
 /* Makes that object if there is none. */
-cJSON *casualty_memory(struct casualty *casualty);
+cJSON *casualty_details(struct casualty *casualty);
 
 bool casualty_is_stalled(const struct casualty *casualty);
 /* The code that a driver call gave it, if that is its cause. *code is NULL for one outside the tables. */

@@ -43,6 +43,9 @@ uint64_t fingerprint_of_casualty(const struct casualty *casualty)
     if (json_member(state, "exception") && json_member(state, "kernel"))
         return text_hash(text_hash(HASH_START, json_text(json_member(state, "exception"), "name")),
                          json_text(state, "kernel"));
+    const cJSON *plog = json_member(casualty->details, "plog");
+    if (json_member(plog, "kernel"))
+        return text_hash(hash, json_text(plog, "kernel"));
     /* Where a process stood when someone stopped it is chance. */
     if (!stack || casualty->kind == FINDING_STOPPED ||
         casualty->standstill.pulse.activity == ACTIVITY_POLLING)

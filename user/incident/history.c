@@ -104,7 +104,11 @@ static void note_event(struct history *history, const struct occurrence *event)
                             event->kind == EVENT_SUSPENDS ? "locked for a checkpoint" : "unlocked",
                             event->who.comm);
     case EVENT_TRACED:
-        return history_note(history, time, "traced by %.16s (pid %u)", event->peer_comm, event->peer);
+        return history_note(history, time,
+                            event->flags & FROM_KIN
+                                ? "its own crash reporter, %.16s (pid %u), takes its stacks"
+                                : "traced by %.16s (pid %u)",
+                            event->peer_comm, event->peer);
     case EVENT_EXIT:
         if (WIFSIGNALED(event->code))
             return history_note(history, time, "ended by %s",

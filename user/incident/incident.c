@@ -222,6 +222,8 @@ const char *incident_kind_name(enum finding_kind kind)
         [FINDING_SNAPSHOT] = "snapshot",
         [FINDING_CHURN] = "churn",
         [FINDING_LEAK] = "leak",
+        [FINDING_OVERFLOW] = "overflow",
+        [FINDING_OVERFLOW_DUMP] = "overflow_dump",
         [FINDING_EXITED] = "crash",
         [FINDING_ENDED] = "killed",
     };

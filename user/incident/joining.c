@@ -23,7 +23,7 @@ static bool had_device_error(const struct casualty *casualty, bool suspect)
 {
     const struct code *code;
 
-    return casualty->kind != FINDING_DEVICE_OOM && casualty_driver_error(casualty, &code) &&
+    return casualty->kind <= FINDING_INIT_FAILURE && casualty_driver_error(casualty, &code) &&
            (!suspect || !code || code->blame != BLAME_SOFTWARE);
 }
 

@@ -37,4 +37,5 @@ void verdict_on_device_state(const cJSON *state, const char *subject, struct ver
 void verdict_on_log(const struct log_entry *entry, const struct casualty *victim, struct verdict *verdict);
 void verdict_on_ending(const struct casualty *casualty, const char *subject, struct verdict *verdict);
 void verdict_on_memory(const struct casualty *casualty, const char *subject, struct verdict *verdict);
+void verdict_on_overflow(const struct casualty *casualty, const char *subject, struct verdict *verdict);
 void verdict_on_stall(struct casualty *const *casualties, size_t count, struct verdict *verdict);

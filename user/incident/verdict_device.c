@@ -78,6 +78,22 @@ static void say_kernel(const char *kernel, struct verdict *verdict)
     verdict_say(verdict, "%s%.*s%s", *kernel ? " " : "", (int)shown, kernel, kernel[shown] ? "<...>" : "");
 }
 
+/* Returns whether the log named the kernel. */
+static bool say_task(const cJSON *plog, struct verdict *verdict)
+{
+    if (!json_member(plog, "kernel") && !json_member(plog, "task"))
+        return false;
+    verdict_say(verdict, " Its plog names%s", json_member(plog, "kernel") ? " kernel" : "");
+    say_kernel(json_text(plog, "kernel"), verdict);
+    if (json_member(plog, "task"))
+        verdict_say(verdict, "%s task %.0f", json_member(plog, "kernel") ? "," : "",
+                    json_number(plog, "task"));
+    if (json_member(plog, "stream"))
+        verdict_say(verdict, " of stream %.0f", json_number(plog, "stream"));
+    verdict_say(verdict, ".");
+    return json_member(plog, "kernel");
+}
+
 void verdict_on_device_state(const cJSON *state, const char *subject, struct verdict *verdict)
 {
     const cJSON *exception = json_member(state, "exception");
@@ -155,6 +171,8 @@ void verdict_on_device_error(const struct casualty *casualty, const char *subjec
                     : cause->kind == EVENT_ERROR_NAMED ? ", inferred: it looked that code up and then failed"
                                                        : "");
     verdict_say(verdict, "%s).", entry ? log_entry_name(name, sizeof(name), entry) : "");
+    if (say_task(json_member(casualty->details, "plog"), verdict))
+        return;
     if (strstr(casualty->quote, "Assertion") && strstr(casualty->quote, "failed"))
         verdict_say(verdict, " It printed: %s", casualty->quote);
     else if (verdict->blame != BLAME_HARDWARE)

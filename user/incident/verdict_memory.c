@@ -51,8 +51,8 @@ static void judge_churn(const struct casualty *casualty, const char *subject, st
 
 static void judge_leak(const struct casualty *casualty, const char *subject, struct verdict *verdict)
 {
-    const cJSON *leak = json_member(casualty->memory, "leak");
-    const cJSON *tensors = json_member(casualty->memory, "tensors");
+    const cJSON *leak = json_member(casualty->details, "leak");
+    const cJSON *tensors = json_member(casualty->details, "tensors");
     double left = json_number(leak, "seconds_until_full");
     bool is_pinned = json_member(leak, "pinned");
     char span[24];
@@ -151,7 +151,7 @@ static void judge_own_use(const cJSON *oom, bool by_driver, struct verdict *verd
 
 static void judge_shortage(const struct casualty *casualty, const char *subject, struct verdict *verdict)
 {
-    const cJSON *oom = json_member(casualty->memory, "device_oom");
+    const cJSON *oom = json_member(casualty->details, "device_oom");
     const cJSON *holders = json_member(oom, "holders");
     const struct code *code;
     const struct vendor *vendor = casualty_driver_error(casualty, &code);

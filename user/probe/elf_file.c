@@ -90,7 +90,7 @@ static const char *read_symbols(elf_file_visitor *visit, void *context)
         for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
             const char *name = elf_strptr(file.elf, header.sh_link, symbol.st_name);
             has_symbols = true;
-            if (name && symbol.st_shndx != SHN_UNDEF)
+            if (name)
                 visit(context, &file, name, &symbol);
         }
     }

@@ -12,7 +12,8 @@ struct elf_file;
 /* In the agent: runs the helper on the file, and fills in its answer. */
 int elf_file_ask(const char *helper, int file, void *answer, size_t size, struct error *error);
 
-/* In the helper: visits each symbol that the file defines, sends the answer, and returns the exit status. */
+/* In the helper: visits each symbol that the file defines or imports, sends the answer, and returns the exit
+ * status. */
 typedef void elf_file_visitor(void *answer, const struct elf_file *file, const char *name,
                               const Elf64_Sym *symbol);
 int elf_file_answer(elf_file_visitor *visit, void *answer, size_t size);

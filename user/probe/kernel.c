@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "probe/preflight.h"
 #include "vendor/vendor.h"
 
@@ -82,10 +83,12 @@ static int choose_method(enum attach_method wanted, enum attach_method *method, 
 
 int kernel_new(const struct kernel_options *options, struct kernel **kernel, struct error *error)
 {
-    struct bpf_settings settings = {.scope = options->scope, .records = options->records};
+    struct bpf_settings settings = {
+        .scope = options->scope, .slice_ns = options->overflow_slice, .records = options->records};
     enum attach_method method;
     int result;
 
+    TEXT_COPY(settings.crash_reporter, vendor_ascend.crash_reporter);
     libbpf_set_print(print_libbpf);
     if ((result = preflight_privileges(error)) || (result = preflight_btf(error)) ||
         (result = preflight_pid_namespace(&settings, error)) ||

@@ -19,6 +19,7 @@ struct kernel_options {
     const char *cgroup; /* its directory, for SCOPE_CGROUP */
     enum attach_method method;
     uint32_t max_ranges;
+    uint64_t overflow_slice;
     bool records; /* sends a tick for every allocation, and has large rings for that */
 };
 

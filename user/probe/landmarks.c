@@ -17,6 +17,8 @@ static void note_symbol(void *answer, const struct elf_file *file, const char *n
         {"Py_NewRef", &landmarks->new_in_python_3_10},
     };
 
+    if (symbol->st_shndx == SHN_UNDEF)
+        return;
     landmarks->code_shift = elf_file_code_shift(file);
     if (strcmp(name, "write") == 0 && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
         elf_file_probe_offset(file, symbol, &landmarks->write_probe);

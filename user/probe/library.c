@@ -57,13 +57,30 @@ static enum probe_group group_of(union call_spec spec)
         return GROUP_TENSORS;
     if (spec.kind == CALL_CONTEXT_SWITCH)
         return GROUP_SWITCHES;
+    if (spec.kind == CALL_INNER_SYNC)
+        return GROUP_OVERFLOWS;
     if (spec.kind == CALL_QUERY || spec.kind == CALL_LAUNCH)
         return spec.kind == CALL_QUERY ? GROUP_QUERIES : GROUP_LAUNCHES;
     return spec.kind <= CALL_ERROR_STRING ? GROUP_FILE : GROUP_PROCESS;
 }
 
-int libraries_probe(struct libraries *libraries, struct library *library, enum probe_group group, pid_t pid,
-                    struct uprobes **uprobes)
+bool library_has_group(const struct library *library, enum probe_group group)
+{
+    for (size_t i = 0; i < library->sites.count; i++)
+        if (group_of(library->sites.items[i].spec) == group)
+            return true;
+    return false;
+}
+
+void library_list_calls(const struct library *library, bool inner, struct call_set *calls)
+{
+    for (const struct site *site = library->sites.items; site < library->sites.items + library->sites.count;
+         site++)
+        calls->has[site->spec.api] |= !(site->spec.flags & CALL_INNER) == !inner;
+}
+
+int libraries_probe(struct libraries *libraries, struct library *library, enum probe_group group,
+                    const struct call_set *except, pid_t pid, struct uprobes **uprobes)
 {
     struct site chosen[MAX_SITES];
     size_t count = 0;
@@ -73,6 +90,8 @@ int libraries_probe(struct libraries *libraries, struct library *library, enum p
     for (size_t i = 0; i < library->sites.count && libraries->depth != PROBES_NONE; i++) {
         struct site site = library->sites.items[i];
 
+        if (except && except->has[site.spec.api] && !(site.spec.flags & CALL_INNER))
+            continue;
         if (libraries->depth == PROBES_ENTRY)
             site.spec.flags |= CALL_ENTRY_ONLY;
         /* A query means nothing without its answer. */
@@ -88,7 +107,7 @@ static int load(struct libraries *libraries, struct library *library)
 
     if (result)
         return result;
-    result = libraries_probe(libraries, library, GROUP_FILE, 0, &library->uprobes);
+    result = libraries_probe(libraries, library, GROUP_FILE, NULL, 0, &library->uprobes);
     if (result)
         return error_set(&library->error, -result, "the kernel refused its probes: %s", strerror(-result));
     library->probed_since = clock_now();

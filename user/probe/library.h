@@ -17,6 +17,7 @@ enum probe_group {
     GROUP_PROCESS,
     GROUP_SWITCHES,
     GROUP_TENSORS,
+    GROUP_OVERFLOWS,
     GROUP_QUERIES,
     GROUP_LAUNCHES,
 };
@@ -42,6 +43,15 @@ void libraries_release(struct libraries *libraries, struct library *library);
 uint64_t library_probed_since(const struct library *library);
 /* The call that is probed at that offset in the file, or NULL. */
 const struct api *library_api_at(const struct library *library, uint64_t offset);
-/* Attaches one group for one process. */
-int libraries_probe(struct libraries *libraries, struct library *library, enum probe_group group, pid_t pid,
-                    struct uprobes **uprobes);
+bool library_has_group(const struct library *library, enum probe_group group);
+
+/* Some calls, by their numbers. */
+struct call_set {
+    bool has[MAX_APIS];
+};
+
+/* Adds the calls that it defines in their inner form, or in their public one. */
+void library_list_calls(const struct library *library, bool inner, struct call_set *calls);
+/* Attaches one group for one process, but for the public forms of the calls in the set, which may be NULL. */
+int libraries_probe(struct libraries *libraries, struct library *library, enum probe_group group,
+                    const struct call_set *except, pid_t pid, struct uprobes **uprobes);

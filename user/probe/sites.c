@@ -10,12 +10,17 @@ static void add_site(void *answer, const struct elf_file *file, const char *name
     struct sites *sites = answer;
     struct site site;
 
-    if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || !vendor_match_symbol(name, &site.spec) ||
+    if (!vendor_match_symbol(name, &site.spec))
+        return;
+    sites->has_inner[site.spec.api] |= (site.spec.flags & CALL_INNER) != 0;
+    if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
         !elf_file_probe_offset(file, symbol, &site.offset))
         return;
     for (size_t i = 0; i < sites->count; i++)
-        if (sites->items[i].offset == site.offset)
+        if (sites->items[i].offset == site.offset) {
+            sites->items[i].spec.flags |= site.spec.flags & CALL_INNER;
             return;
+        }
     if (sites->count < MAX_SITES)
         sites->items[sites->count++] = site;
 }
@@ -33,7 +38,11 @@ int sites_find(int file, struct sites *sites, struct error *error)
 
     if (!result && (!sites->count || sites->count > MAX_SITES))
         result = error_set(error, ENOEXEC, "it defines no CUDA or AscendCL call");
-    if (result)
-        sites->count = 0;
+    size_t found = result ? 0 : sites->count;
+    sites->count = 0;
+    for (const struct site *site = sites->items; site < sites->items + found; site++)
+        if (vendor_api(site->spec.api) &&
+            (site->spec.flags & CALL_INNER || !sites->has_inner[site->spec.api]))
+            sites->items[sites->count++] = *site;
     return result;
 }

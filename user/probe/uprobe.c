@@ -81,7 +81,7 @@ static int attach(struct uprobes *uprobes, const struct kernel *kernel, struct m
         bool is_entry_only = sites[i].spec.flags & CALL_ENTRY_ONLY;
         if (link.at_return
                 ? is_entry_only
-                : !is_entry_only && (sites[i].spec.kind == CALL_SYNC || sites[i].spec.kind == CALL_COPY))
+                : !is_entry_only && sites[i].spec.kind >= CALL_SYNC && sites[i].spec.kind <= CALL_INNER_SYNC)
             continue;
         offsets[link.count] = sites[i].offset;
         cookies[link.count++] = sites[i].spec.cookie;

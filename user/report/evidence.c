@@ -275,7 +275,7 @@ void evidence_add(cJSON *root, const struct casualty *casualty, uint64_t zero, b
     add_error(root, casualty);
     add_signal(root, casualty);
     add_details(root, casualty);
-    for (cJSON *member = casualty->memory ? casualty->memory->child : NULL; member; member = member->next)
+    for (cJSON *member = casualty->details ? casualty->details->child : NULL; member; member = member->next)
         cJSON_AddItemReferenceToObject(root, member->string, member);
     if (casualty->address.time)
         add_fault_address(root, casualty);

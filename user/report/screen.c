@@ -4,7 +4,9 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/cleanup.h"
 #include "base/text.h"
+#include "report/ascend_text.h"
 #include "report/device_text.h"
 #include "report/memory_text.h"
 #include "report/stack_text.h"
@@ -37,13 +39,23 @@ static const char *name_of(const cJSON *process)
     return process ? json_text(process, json_member(process, "pod") ? "pod" : "comm") : "A device";
 }
 
+static const char *verb_of(const char *kind)
+{
+    static const char *const verbs[][2] = {{"snapshot", "was captured"},
+                                           {"churn", "was slowed"},
+                                           {"leak", "was leaking"},
+                                           {"overflow", "was overflowing"},
+                                           {"overflow_dump", "had trouble with its dumps"}};
+
+    for (size_t i = 0; i < COUNT(verbs); i++)
+        if (strcmp(kind, verbs[i][0]) == 0)
+            return verbs[i][1];
+    return "failed";
+}
+
 static void print_heading(FILE *out, const cJSON *incident, time_t now)
 {
-    const char *verb = strcmp(json_text(incident, "kind"), "snapshot") == 0 ? "was captured"
-                       : json_member(incident, "churn")                     ? "was slowed"
-                       : json_member(incident, "leak")                      ? "was leaking"
-                       : json_member(incident, "hang")                      ? "stalled"
-                                                                            : "failed";
+    const char *verb = json_member(incident, "hang") ? "stalled" : verb_of(json_text(incident, "kind"));
     struct tm parts = {0};
     char when[32];
 
@@ -287,6 +299,7 @@ void screen_explain(FILE *out, const cJSON *incident, time_t now, bool all_threa
     }
     print_stderr(out, json_member(incident, "stderr"), all_threads ? INT_MAX : SHORT_STDERR);
     print_debugger(out, json_member(incident, "debugger"));
+    ascend_text(out, incident, all_threads);
     print_unknowns(out, incident);
     field(out, "NEXT", json_text(incident, "next"));
     fprintf(out, "paused %.0f ms, %.0f events lost\n", json_number(incident, "paused_ms"),

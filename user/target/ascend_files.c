@@ -27,7 +27,7 @@
 
 struct found {
     char path[1024];
-    uint64_t time;
+    uint64_t time, bytes;
     dev_t device;
     ino_t inode;
 };
@@ -73,7 +73,10 @@ static void consider(struct search *search, int directory, const char *name, con
 
     struct found *found = &search->items[place];
     memmove(found + 1, found, (search->count - 1 - place) * sizeof(*found));
-    *found = (struct found){.time = written_at(&status), .device = status.st_dev, .inode = status.st_ino};
+    *found = (struct found){.time = written_at(&status),
+                            .bytes = status.st_size,
+                            .device = status.st_dev,
+                            .inode = status.st_ino};
     TEXT_COPY(found->path, path);
 }
 
@@ -231,18 +234,35 @@ static void store(cJSON *entry, int file, off_t size, int directory, const char 
     json_add_text(entry, result ? "skipped" : "stored", result ? reason : name);
 }
 
+static struct search *find_files(const struct target *target, enum ascend_file_kind kind,
+                                 uint64_t since_unix_ns)
+{
+    bool is_core = kind == ASCEND_CORES;
+    const char *bases[] = {target->identity.ascend.dumps, target->identity.arming.directory};
+    struct search *search = search_new(target, is_core ? "*.core" : OPDEBUG_PREFIX "*", since_unix_ns);
+
+    for (size_t i = 0; search && i < COUNT(bases) && !search->count; i++)
+        search_under(search, bases[i], is_core ? "/extra-info/data-dump" : "", is_core ? 2 : DUMP_DEPTH);
+    return search;
+}
+
+size_t ascend_files_measure(const struct target *target, enum ascend_file_kind kind, uint64_t since_unix_ns,
+                            struct ascend_room *room)
+{
+    AUTO_FREE struct search *search = find_files(target, kind, since_unix_ns);
+
+    for (size_t i = 0; search && room && i < search->count; i++)
+        room->needed += search->items[i].bytes <= room->most - room->needed ? search->items[i].bytes : 0;
+    return search ? search->count + search->omitted : 0;
+}
+
 cJSON *ascend_files_collect(const struct target *target, enum ascend_file_kind kind, uint64_t since_unix_ns,
                             int into_directory, const char *name_prefix, uint64_t most_bytes)
 {
     bool is_core = kind == ASCEND_CORES;
-    const char *bases[] = {target->identity.ascend.dumps, target->identity.arming.directory};
-    AUTO_FREE struct search *search =
-        search_new(target, is_core ? "*.core" : OPDEBUG_PREFIX "*", since_unix_ns);
+    AUTO_FREE struct search *search = find_files(target, kind, since_unix_ns);
     char name[NAME_MAX + 1];
     struct stat status;
-
-    for (size_t i = 0; search && i < COUNT(bases) && !search->count; i++)
-        search_under(search, bases[i], is_core ? "/extra-info/data-dump" : "", is_core ? 2 : DUMP_DEPTH);
 
     cJSON *list = search && search->count ? cJSON_CreateArray() : NULL;
     for (size_t i = 0; list && i < search->count; i++) {
