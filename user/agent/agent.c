@@ -332,6 +332,7 @@ static int start(struct agent *agent, struct error *error)
     services->state_dir = settings->state_dir;
     services->quota = settings->quota;
     services->hang_after = settings->hang_after;
+    services->profile_span = settings->profile_span;
     services->keeps_stderr = settings->keeps_stderr;
     if ((result = kernel_new(&options, &services->kernel, error)) ||
         (result = store_open_for_writing(settings->state_dir, settings->quota, &services->store, error)) ||

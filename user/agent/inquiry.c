@@ -40,6 +40,8 @@ void inquiry_file(struct inquiry *inquiry, struct casualty *casualty)
     casualty->history = subject->history;
     casualty->has_ended = inquiry->has_ended;
     casualty->wait_status = inquiry->wait_status;
+    if (casualty->kind < FINDING_EXITED && !casualty->standstill.stall.excuse && !inquiry->has_ended)
+        marks_tap_on_anomaly(subject);
     docket_file(subject->services->docket, casualty);
 }
 

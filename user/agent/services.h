@@ -18,6 +18,7 @@ struct services {
     pthread_mutex_t cores_lock;
     uint64_t serials;
     uint64_t hang_after;
+    uint64_t profile_span;
     bool keeps_stderr;
     bool has_uprobes;
     uint64_t started;

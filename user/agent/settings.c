@@ -120,6 +120,12 @@ static int set_hang_after(struct settings *settings, const char *value, struct e
     return set_span(&settings->hang_after, value, error);
 }
 
+static int set_profile_span(struct settings *settings, const char *value, struct error *error)
+{
+    settings->profile_span = 0;
+    return strcasecmp(value, "off") == 0 ? 0 : set_span(&settings->profile_span, value, error);
+}
+
 static int set_max_pause(struct settings *settings, const char *value, struct error *error)
 {
     int result = set_span(&settings->escalation.max_pause, value, error);
@@ -179,6 +185,8 @@ static const struct option {
      "a job that waits this long without progress has hung"},
     {"window", "DURATION", "60s", set_window, "the span over which churn is judged"},
     {"library", "PATH", NULL, add_library, "probe this driver file from the start; may be repeated"},
+    {"profile-on-anomaly", "DURATION", "off", set_profile_span,
+     "collect a job's marks for this long after an incident"},
     {"kmsg", "PATH", NULL, set_kmsg, "a file or FIFO of kernel log lines, in place of /dev/kmsg"},
     {"stderr-tail", "on|off", "on", set_stderr_tail, "keep the last 4 KiB of a failed process's stderr"},
     {"probes", "DEPTH", "full", set_probes, "full, entry (no return probes) or none (signals only)"},

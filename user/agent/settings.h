@@ -18,6 +18,7 @@ struct settings {
     char *kmsg; /* NULL for the default */
     bool keeps_stderr;
     uint64_t hang_after;
+    uint64_t profile_span; /* zero for no profile on an anomaly */
     uint64_t window;
     enum probe_depth depth;
     enum attach_method method;

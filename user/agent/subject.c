@@ -93,6 +93,7 @@ struct casualty *subject_as_casualty(const struct subject *subject, enum finding
     casualty->who = subject->target.who;
     casualty->identity = subject->target.identity;
     casualty->state = subject->state;
+    casualty->marks = marks_tap_describe(subject, time);
     if (subject->state.device)
         devices_name(&subject->target, subject->state.device - 1, casualty->device);
     return casualty;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/coverage.h"
+#include "agent/marks_tap.h"
 #include "agent/stderr_tap.h"
 #include "incident/casualty.h"
 
@@ -10,6 +11,7 @@ struct subject {
     struct target target;
     struct coverage coverage;
     struct stderr_tap tap;
+    struct marks_tap *marks; /* may be NULL */
     struct history history;
     uint64_t ledger; /* of its row in BPF; zero until it has one */
     uint64_t job;

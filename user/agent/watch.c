@@ -55,7 +55,8 @@ static void publish_status(struct watch *watch)
     watch->status = (struct watch_status){
         .pid = subject->target.who.pid,
         .job = subject->job,
-        .needs_checks = subject->ledger && armed_needs_checks(&watch->inquiry),
+        .needs_checks =
+            (subject->ledger && armed_needs_checks(&watch->inquiry)) || marks_tap_is_busy(subject->marks),
         .has_both_modes = subject->target.identity.arming.waits && subject->target.identity.arming.dumps,
         .is_rank = subject_is_rank(subject) && !watch->inquiry.failure && !watch->inquiry.has_ended,
         .has_rank_number = *subject->target.identity.rank,
@@ -126,6 +127,8 @@ static void prepare_for_failure(struct watch *watch)
     if (!subject->ledger || !target_is_alive(target))
         return;
     stderr_tap_open(&subject->tap, subject->services, target, subject->ledger);
+
+    marks_tap_update(subject);
 
     struct interpreter python = target->python;
     if (interpreter_find(&python, &target->mappings, target->identity.executable, target->proc,
@@ -248,6 +251,7 @@ static void end(struct watch *watch)
     if (subject_refresh(subject) && target_is_alive(&subject->target))
         subject->tap.ledger = 0;
     stderr_tap_close(&subject->tap, services);
+    marks_tap_close(subject);
     release(watch->relative);
     release(watch);
 }
@@ -259,7 +263,7 @@ static void add_mapping(struct watch *watch, const struct mapping *mapping)
         kernel_count_loss(watch->subject.services->kernel, LOSS_MAPPING_RING, 1);
     pthread_mutex_unlock(&watch->target_lock);
     /* The loader maps a linked driver before the C library. */
-    if (stderr_tap_can_use(mapping))
+    if (stderr_tap_can_use(mapping) || marks_tap_wants(mapping->path))
         prepare_for_failure(watch);
 }
 
@@ -288,7 +292,8 @@ static void act_on(struct watch *watch, struct news *news)
             armed_check(&watch->inquiry, true);
         return inquiry_stall(&watch->inquiry, &news->standstill);
     case NEWS_ARMED_CHECK:
-        return armed_check(&watch->inquiry, false);
+        marks_tap_update(subject);
+        return armed_needs_checks(&watch->inquiry) ? armed_check(&watch->inquiry, false) : (void)0;
     case NEWS_LOG:
         return inquiry_read_log(&watch->inquiry);
     case NEWS_REARM:

@@ -9,6 +9,7 @@ int command_stuck(char **argv);
 int command_decode(char **argv);
 int command_bundle(char **argv);
 int command_arm(char **argv);
+int command_profile(char **argv);
 int command_attach(char **argv);
 /* attach, when the program runs under that tool's name. */
 int command_vram_excep(char **argv);

@@ -21,6 +21,7 @@ static const struct {
     {"incidents", command_incidents, "list what was recorded"},
     {"why", command_why, "explain one incident: cause, blame and what to do"},
     {"stuck", command_stuck, "show where each running job's ranks and threads wait"},
+    {"profile", command_profile, "collect a running job's spans and ranges for a while, as a Perfetto trace"},
     {"attach", command_attach, "attach cuda-gdb to running processes, with no agent"},
     {"arm", command_arm, "run a job so that its next fault keeps the kernel, line and thread"},
     {"decode", command_decode, "explain a GPU core, a cuda-gdb transcript or a kernel log"},

@@ -16,6 +16,7 @@ struct casualty *casualty_copy(const struct casualty *casualty)
     copy->stacks = stacks_copy(&casualty->stacks);
     copy->debugger.threads = stacks_copy(&casualty->debugger.threads);
     copy->debugger.device_state = cJSON_Duplicate(casualty->debugger.device_state, true);
+    copy->marks = cJSON_Duplicate(casualty->marks, true);
     return copy;
 }
 
@@ -25,6 +26,7 @@ void casualty_free(struct casualty *casualty)
         return;
     stacks_free(&casualty->stacks);
     debugger_report_clear(&casualty->debugger);
+    cJSON_Delete(casualty->marks);
     free(casualty);
 }
 

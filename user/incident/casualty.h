@@ -46,6 +46,7 @@ struct casualty {
     char stderr_tail[STDERR_TAIL + 1];
     char quote[320]; /* the line of stderr that says most */
     struct history history;
+    cJSON *marks; /* what was open at the time; may be NULL */
 
     struct debugger_report debugger;
     uint64_t paused;

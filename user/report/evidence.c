@@ -273,6 +273,8 @@ void evidence_add(cJSON *root, const struct casualty *casualty, uint64_t zero, b
         add_threads(root, &casualty->stacks);
     else
         debugger.threads.count = 0;
+    if (casualty->marks)
+        cJSON_AddItemReferenceToObject(root, "marks", casualty->marks);
     add_stderr(root, casualty->stderr_tail);
     add_activity(root, casualty, zero);
     add_gaps(root, casualty, zero);

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "report/device_text.h"
+#include "report/marks_text.h"
 #include "report/stack_text.h"
 
 #define SHORT_STACK 8
@@ -273,6 +274,7 @@ void screen_explain(FILE *out, const cJSON *incident, time_t now, bool all_threa
     print_heading(out, incident, now);
     print_verdict(out, incident, all_threads);
     print_where(out, incident);
+    marks_text(out, json_member(incident, "marks"), all_threads);
     print_state(out, incident);
     print_address(out, json_member(incident, "fault_address"));
     print_timeline(out, incident, all_threads);

@@ -1,0 +1,24 @@
+/* What one watched process says of itself: its step, open spans and requests. On its watch's thread only. */
+#pragma once
+
+#include "base/json.h"
+#include "detect/memory_event.h"
+
+struct subject;
+struct marks_tap;
+
+/* Finds the marks of the subject, and does what is due. Makes the tap once there is something to tap. */
+void marks_tap_update(struct subject *subject);
+/* Whether a newly mapped file is a reason for an update. */
+bool marks_tap_wants(const char *path);
+/* Whether it needs an update twice a second. */
+bool marks_tap_is_busy(const struct marks_tap *tap);
+/* What was open at that instant, also after the process has gone. The caller frees it; NULL for nothing. */
+cJSON *marks_tap_describe(const struct subject *subject, uint64_t time);
+/* The process is alive and has an incident: begins the profile that the operator's policy asks for. */
+void marks_tap_on_anomaly(struct subject *subject);
+/* From now on, updates give the sink its pool events and steps in order; a NULL sink ends that, after a last
+ * delivery. Returns how many were lost since the last call. */
+uint64_t marks_tap_follow_memory(struct subject *subject,
+                                 void (*sink)(void *context, const struct memory_event *event), void *context);
+void marks_tap_close(struct subject *subject);
