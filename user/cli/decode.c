@@ -5,9 +5,11 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/decode_ascend.h"
 #include "cli/reader.h"
 #include "format/gpu_core.h"
 #include "format/lines.h"
+#include "format/opdebug.h"
 #include "format/transcript.h"
 #include "format/unwrap.h"
 #include "incident/catch.h"
@@ -20,6 +22,7 @@
 
 struct decoding {
     struct episodes episodes;
+    struct plog *plog;
     bool is_kernel_log;
     bool is_short_of_memory;
     FILE *transcript; /* from the first line that is cuda-gdb's */
@@ -44,6 +47,7 @@ static void take_line(void *context, const char *line, unsigned number)
         decoding->transcript = open_memstream(&decoding->text, &decoding->size);
     if (decoding->transcript && ftell(decoding->transcript) < MAX_TRANSCRIPT)
         fprintf(decoding->transcript, "%s\n", line);
+    plog_add_line(decoding->plog, line, number);
     decoding->is_kernel_log = decoding->is_kernel_log || is_from_kernel(line);
     if (!kernel_log_parse(line, false, &entry))
         return;
@@ -103,8 +107,12 @@ static int explain_absence(const char *path, const struct transcript *transcript
 
 static int decode_text(const struct reader *reader, struct error *error)
 {
-    struct decoding decoding = {0};
+    AUTO_FREE struct plog *plog = calloc(1, sizeof(*plog));
+    struct decoding decoding = {.plog = plog};
     struct transcript transcript = {0};
+
+    if (!plog)
+        return error_set(error, ENOMEM, "out of memory");
     int result = lines_read(reader->key, take_line, &decoding, error);
 
     if (decoding.transcript && fclose(decoding.transcript) == 0)
@@ -117,13 +125,17 @@ static int decode_text(const struct reader *reader, struct error *error)
         TEXT_COPY(report.reason.text,
                   transcript.is_cut_off ? "the file is cut off, so some of the state may be missing" : "");
         print_report(reader, &report);
+    } else if (!result && !decoding.episodes.count &&
+               (plog->count || (plog->is_recognized && !decoding.transcript))) {
+        decode_ascend_log(reader, plog);
     } else if (!result && decoding.transcript && !decoding.episodes.count) {
         result = explain_absence(reader->key, &transcript, error);
     } else if (!result && (decoding.is_kernel_log || decoding.episodes.count)) {
         print_episodes(&decoding.episodes, reader->json);
     } else if (!result) {
         result = error_set(error, ENODATA,
-                           "%s is not a GPU core, a cuda-gdb transcript or a kernel log with GPU errors",
+                           "%s is not a GPU core, a cuda-gdb transcript or a kernel log with GPU errors, nor "
+                           "an Ascend log or overflow dump",
                            reader->key);
     }
     cJSON_Delete(transcript.device_state);
@@ -155,6 +167,11 @@ static int decode_core(const struct reader *reader, int file, struct error *erro
     return result;
 }
 
+static bool is_named_as_dump(const char *path)
+{
+    return text_starts(text_basename(path), OPDEBUG_PREFIX) && !strstr(text_basename(path), ".output.");
+}
+
 static int decode(struct reader *reader, struct error *error)
 {
     if (!reader->key)
@@ -171,6 +188,8 @@ static int decode(struct reader *reader, struct error *error)
     case CORE_OTHER_ELF:
         return error_set(error, EINVAL, "%s is an ELF file, but not a GPU core", reader->key);
     default:
+        if (file >= 0 && (opdebug_is_one(file) || is_named_as_dump(reader->key)))
+            return decode_ascend_dump(reader, file, error);
         return decode_text(reader, error);
     }
 }
@@ -181,12 +200,15 @@ int command_decode(char **argv)
         .usage = "Usage: faultline decode FILE [--threads] [--json] [--debugger PATH]\n\n"
                  "Explains a GPU core file (through cuda-gdb), a pasted cuda-gdb transcript, vram_excep's "
                  "dump.log,\n"
-                 "or the Xid, SXid and PCIe AER lines of a saved kernel log. Text may be gzipped, and FILE "
-                 "may be -\n"
-                 "for standard input. --threads adds the registers, source and all instructions.\n\n"
+                 "the Xid, SXid and PCIe AER lines of a saved kernel log, an Ascend plog, or an Ascend "
+                 "overflow dump\n"
+                 "(an Opdebug file or its bare buffer). Text may be gzipped, and FILE may be - for standard "
+                 "input.\n"
+                 "--threads adds the registers, source and all instructions.\n\n"
                  "Examples:\n"
                  "  faultline decode core_1764250282_node1_3756036.nvcudmp\n"
                  "  faultline decode dump.log --json\n"
+                 "  faultline decode ~/ascend/log/debug/plog/plog-216_20260724025131963.log\n"
                  "  journalctl -k -b -1 | faultline decode -",
         .takes = TAKES_KEY | TAKES_THREADS | TAKES_DEBUGGER,
         .read = decode,

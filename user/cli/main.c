@@ -24,7 +24,8 @@ static const struct {
     {"profile", command_profile, "collect a running job's spans and ranges for a while, as a Perfetto trace"},
     {"attach", command_attach, "attach cuda-gdb to running processes, with no agent"},
     {"arm", command_arm, "run a job so that its next fault keeps the kernel, line and thread"},
-    {"decode", command_decode, "explain a GPU core, a cuda-gdb transcript or a kernel log"},
+    {"decode", command_decode,
+     "explain a GPU core, a cuda-gdb transcript, a kernel log or an Ascend log or dump"},
     {"bundle", command_bundle, "pack one incident into a file for a ticket"},
     {"doctor", command_doctor, "check what works on this machine, and what a probe costs"},
 };

@@ -1,0 +1,8 @@
+/* The part of `decode` that explains Ascend's logs and overflow dumps. */
+#pragma once
+
+#include "cli/reader.h"
+#include "format/plog.h"
+
+void decode_ascend_log(const struct reader *reader, const struct plog *plog);
+int decode_ascend_dump(const struct reader *reader, int file, struct error *error);
