@@ -6,11 +6,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/copy.h"
 #include "base/text.h"
 #include "format/gpu_core.h"
 
@@ -123,20 +123,6 @@ void cores_account(struct services *services)
     store_reserve(services->store, measure(state, oldest));
 }
 
-static int copy_in(int state, const char *name, int core, off_t size)
-{
-    AUTO_FD int copy = openat(state, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    off_t done = 0;
-
-    while (copy >= 0 && done < size && sendfile(copy, core, &done, size - done) > 0)
-        continue;
-    if (done == size)
-        return 0;
-    int result = error_negative(errno);
-    unlinkat(state, name, 0);
-    return result;
-}
-
 int cores_keep(struct services *services, int core, uint32_t pid, char *name, size_t size,
                struct error *error)
 {
@@ -157,7 +143,7 @@ int cores_keep(struct services *services, int core, uint32_t pid, char *name, si
         log_line("--quota pushed out the GPU core %s", oldest);
     snprintf(name, size, CORES "/%" PRIu64 "-%u.nvcudmp",
              (uint64_t)(clock_to_wall(clock_now()) / MILLISECOND), pid);
-    int result = copy_in(state, name, core, status.st_size);
+    int result = copy_file(core, status.st_size, state, name);
     cores_account(services);
     pthread_mutex_unlock(&services->cores_lock);
     if (!result)

@@ -48,6 +48,22 @@ static void read_arming(struct arming_state *arming, const struct buffer *enviro
         TEXT_COPY(arming->directory, "/");
 }
 
+static void read_ascend_paths(struct ascend_paths *paths, const struct buffer *environment)
+{
+    const char *logs = value_of(environment, "ASCEND_PROCESS_LOG_PATH");
+    const char *dumps = value_of(environment, "ASCEND_DUMP_PATH");
+    const char *work = value_of(environment, "ASCEND_WORK_PATH");
+    const char *home = value_of(environment, "HOME");
+
+    if (*logs)
+        TEXT_COPY(paths->logs, logs);
+    else if (*work)
+        snprintf(paths->logs, sizeof(paths->logs), "%s/log", work);
+    else
+        snprintf(paths->logs, sizeof(paths->logs), "%s/ascend/log", *home ? home : "/root");
+    TEXT_COPY(paths->dumps, *dumps ? dumps : work);
+}
+
 static void read_environment(struct identity *identity, int proc, uint32_t uid)
 {
     static const char *const kubernetes[] = {"KUBERNETES_SERVICE_HOST", NULL};
@@ -73,6 +89,7 @@ static void read_environment(struct identity *identity, int proc, uint32_t uid)
     if (number && strlen(number) < 10 && !number[strspn(number, "0123456789")])
         TEXT_COPY(identity->rank, number);
     read_arming(&identity->arming, &environment, proc);
+    read_ascend_paths(&identity->ascend, &environment);
     TEXT_COPY(identity->slurm_job, variable(&environment, slurm));
     TEXT_COPY(identity->visible_devices, variable(&environment, visible));
     TEXT_COPY(identity->granted_devices, variable(&environment, granted));

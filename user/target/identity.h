@@ -15,6 +15,11 @@ struct arming_state {
     char directory[256]; /* where it started, for a relative core_file */
 };
 
+/* Where its environment tells CANN to write; either may be relative to where it started. */
+struct ascend_paths {
+    char logs[256], dumps[256];
+};
+
 /* Unknown parts are empty. */
 struct identity {
     char executable[256];
@@ -26,6 +31,7 @@ struct identity {
     char visible_devices[384]; /* the list from which its device numbers count */
     char granted_devices[384]; /* the list that its container was given */
     struct arming_state arming;
+    struct ascend_paths ascend;
     uint64_t workload; /* equal for the restarts of one job */
     uint64_t job_key;  /* equal for the processes of one job; zero if its surroundings do not say */
 };
