@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "agent/traces.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/copy.h"
@@ -120,7 +121,7 @@ void cores_account(struct services *services)
     AUTO_FD int state = open(services->state_dir, O_PATH | O_CLOEXEC);
     char oldest[NAME_MAX + 1];
 
-    store_reserve(services->store, measure(state, oldest));
+    store_reserve(services->store, measure(state, oldest) + traces_size(services->state_dir));
 }
 
 int cores_keep(struct services *services, int core, uint32_t pid, char *name, size_t size,

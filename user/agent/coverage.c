@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/marks_tap.h"
 #include "arch/arch.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -10,7 +11,8 @@
 bool coverage_is_wanted(const struct services *services, const struct mappings *mappings)
 {
     for (size_t i = 0; i < mappings->count; i++)
-        if (libraries_wants(services->libraries, mappings->items[i].path))
+        if (libraries_wants(services->libraries, mappings->items[i].path) ||
+            marks_tap_wants(mappings->items[i].path))
             return true;
     return false;
 }

@@ -41,7 +41,7 @@ void inquiry_file(struct inquiry *inquiry, struct casualty *casualty)
     casualty->has_ended = inquiry->has_ended;
     casualty->wait_status = inquiry->wait_status;
     if (casualty->kind < FINDING_EXITED && !casualty->standstill.stall.excuse && !inquiry->has_ended)
-        marks_tap_on_anomaly(subject);
+        marks_tap_on_anomaly(subject, &casualty->marks);
     docket_file(subject->services->docket, casualty);
 }
 

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "agent/marks_tap.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 
@@ -139,7 +140,7 @@ void roster_admit(struct roster *roster, const struct who *who)
 
 static void route_mapping(struct roster *roster, struct news *news)
 {
-    bool is_driver = libraries_wants(roster->services->libraries, news->path);
+    bool is_driver = libraries_wants(roster->services->libraries, news->path) || marks_tap_wants(news->path);
     struct entry *entry = find(roster, news->pid);
     AUTO_BUFFER struct buffer list = {0};
 

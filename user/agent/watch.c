@@ -155,6 +155,7 @@ static void probe(struct watch *watch)
         subject->ledger = subject->state.ledger;
         escalator_arm(services->escalator, &subject->target, &watch->inquiry.custody);
     }
+    marks_tap_share(subject);
     coverage_extend(&subject->coverage, services, &subject->target, &subject->history);
     prepare_for_failure(watch);
     if (watch->has_new_device_use)

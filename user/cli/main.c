@@ -8,6 +8,7 @@
 #include "escalate/guard_process.h"
 #include "escalate/launch.h"
 #include "probe/landmarks.h"
+#include "probe/marks_probes.h"
 #include "probe/selftest.h"
 #include "probe/sites.h"
 #include "target/unwinder.h"
@@ -39,6 +40,7 @@ static const struct {
     {SELFTEST_HELPER, selftest_helper_main},
     {SITES_HELPER, sites_helper_main},
     {LANDMARKS_HELPER, landmarks_helper_main},
+    {MARKS_SITES_HELPER, marks_sites_helper_main},
     {UNWINDER_HELPER, unwinder_main},
 };
 

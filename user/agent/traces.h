@@ -1,0 +1,19 @@
+/* The profiles that the agent keeps under its state directory, in an eighth of the quota. Safe on any thread,
+ * and beside other agents. */
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+struct trace_file {
+    FILE *stream; /* while it is open, the file counts as full and is not pushed out */
+    uint64_t cap;
+    char name[64]; /* within the state directory */
+};
+
+/* Pushes out the oldest to make room. The caller closes the stream. */
+int traces_create(const char *state_dir, uint64_t quota, uint32_t pid, struct trace_file *file, struct error *error);
+void traces_discard(const char *state_dir, struct trace_file *file);
+uint64_t traces_size(const char *state_dir);

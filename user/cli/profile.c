@@ -1,0 +1,222 @@
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "agent/profile.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/draft.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/reader.h"
+#include "format/marks_level.h"
+#include "probe/selftest.h"
+#include "probe/uprobe.h"
+
+#define POLL (5 * MILLISECOND)
+#define MAX_TRACE (1ULL << 30)
+#define LONGEST (120 * MINUTE)
+#define WAIT_FOR_STEPS (10 * MINUTE)
+
+static const char usage[] =
+    "Usage: faultline profile PID (--duration D | --steps N) [--level LEVEL] [-o FILE] [--json]\n\n"
+    "Switches the collection of a running job's marks on, and off again, and writes its spans, ranges, steps\n"
+    "and requests as a trace for Perfetto. It needs root, and no agent. Ctrl-C ends it early and keeps the\n"
+    "trace.\n\n"
+    "  --duration D   collect for this long: 500ms, 30s, 5m\n"
+    "  --steps N      collect N whole steps, within --duration (10m)\n"
+    "  --level LEVEL  for the service profiler: ERROR, INFO, DETAILED or VERBOSE (the job's own)\n"
+    "  -o FILE        where to write (faultline-profile-PID.json)\n\n"
+    "Examples:\n"
+    "  sudo faultline profile 88121 --duration 10s\n"
+    "  sudo faultline profile 88121 --steps 3 -o steps.json";
+
+static const char *const endings[][2] = {
+    [PROFILE_CUT_SHORT] = {"interrupted", "It was interrupted."},
+    [PROFILE_DURATION] = {"duration", NULL},
+    [PROFILE_STEPS] = {"steps", NULL},
+    [PROFILE_SIZE] = {"size", "It ended early, at the largest size that a trace may have."},
+    [PROFILE_JOB_STOPPED] = {"stopped", NULL},
+    [PROFILE_PROCESS_ENDED] = {"process_ended", "It ended early, with the process."},
+};
+
+struct command {
+    struct reader reader; /* first, for the way back from it */
+    struct profile_options options;
+    struct target target;
+    struct marks_sources sources;
+    struct kernel *kernel;
+};
+
+static bool read_count(const char *text, uint32_t *count)
+{
+    size_t digits = strspn(text, "0123456789");
+
+    *count = digits < 10 && !text[digits] ? strtoul(text, NULL, 10) : 0;
+    return *count;
+}
+
+static int read_flag(struct profile_options *options, const char *flag, const char *value, struct error *error)
+{
+    if (text_is_flag(flag, "--steps") && !read_count(value, &options->steps))
+        return error_set(error, EINVAL, "--steps needs a whole number above zero, not \"%s\"", value);
+    if (text_is_flag(flag, "--level") && (options->level = marks_level(value)) <= 0)
+        return error_set(error, EINVAL, "--level needs ERROR, INFO, DETAILED or VERBOSE, not \"%s\"", value);
+    if (text_is_flag(flag, "--duration") && (text_to_duration(value, &options->duration) || options->duration > LONGEST))
+        return error_set(error, EINVAL, "--duration needs a time such as 500ms, 30s or 5m, up to 2h, not \"%s\"", value);
+    return 0;
+}
+
+/* Leaves the flags that all readers have. */
+static int take_own_flags(struct profile_options *options, char **argv, struct error *error)
+{
+    char **kept = argv + 1;
+    int result = 0;
+
+    for (char **word = argv + 1; *word && !result; word++) {
+        const char *flag = *word;
+
+        if (!text_is_flag(flag, "--duration") && !text_is_flag(flag, "--steps") && !text_is_flag(flag, "--level"))
+            *kept++ = *word;
+        else
+            result = read_flag(options, flag, strchr(flag, '=') ? strchr(flag, '=') + 1 : word[1] ? *++word : "", error);
+    }
+    *kept = NULL;
+    return result;
+}
+
+/* The programs are loaded with a scope that holds no process: only these probes will fire. */
+static int probe_vendor(struct command *command, struct error *error)
+{
+    struct uprobes *trial = NULL;
+    int result = kernel_new(&(struct kernel_options){.scope = SCOPE_COMMAND}, &command->kernel, error);
+
+    if (result)
+        return result;
+    bool with_returns = selftest_return_probes(command->kernel, &trial, error) == 0;
+    if (!with_returns)
+        log_line("spans will show as events, since return probes are not safe here: %s", error->text);
+    uprobes_free(trial);
+    marks_sources_probe(&command->sources, &command->target, command->kernel, with_returns);
+    return 0;
+}
+
+static int find_marks(struct command *command, uint32_t pid, struct error *error)
+{
+    int result;
+
+    if (geteuid())
+        return error_set(error, EPERM, "profile needs root; use sudo");
+    if (target_open_pid(&command->target, pid))
+        return error_set(error, ESRCH, "no process has the pid %u", pid);
+    marks_sources_share(&command->sources, &command->target);
+    if (marks_sources_need_probes(&command->sources, &command->target) && (result = probe_vendor(command, error)))
+        return result;
+    if (!command->sources.count)
+        return error_set(error, ENOENT,
+                         "pid %u (%s) has made no marks: start it with NVTX_INJECTION64_PATH or "
+                         "MSTX_INJECTION_PATH set to libfaultline_marks.so, or with the service profiler",
+                         pid, command->target.who.comm);
+    return 0;
+}
+
+static void show(const struct command *command, const char *path, const struct profile_summary *summary)
+{
+    const struct marks_tally *tally = &summary->tally;
+    AUTO_JSON cJSON *json = cJSON_CreateObject();
+    char duration[32];
+
+    json_add_text(json, "path", path);
+    json_add_integer(json, "pid", command->target.who.pid);
+    json_add_milliseconds(json, "duration_ms", 0, summary->duration);
+    json_add_integer(json, "steps", summary->steps);
+    json_add_integer(json, "spans", (int64_t)tally->spans);
+    json_add_integer(json, "events", (int64_t)tally->events);
+    json_add_integer(json, "requests", (int64_t)tally->requests);
+    json_add_integer(json, "pool_events", (int64_t)tally->pool_events);
+    json_add_integer(json, "lost", (int64_t)tally->lost);
+    json_add_text(json, "ended_by", endings[summary->ending][0]);
+    if (command->reader.json)
+        return reader_print_json(json);
+    printf("%s: %s, %u steps, %" PRIu64 " spans, %" PRIu64 " events, %" PRIu64 " requests, %" PRIu64 " lost\n",
+           json_text(json, "path"), text_from_duration(duration, sizeof(duration), summary->duration),
+           summary->steps, tally->spans, tally->events, tally->requests, tally->lost);
+    if (endings[summary->ending][1])
+        puts(endings[summary->ending][1]);
+    else if (summary->steps < command->options.steps)
+        printf("The time ran out before %u steps had passed.\n", command->options.steps);
+}
+
+/* A signal that killed it would leave the job's config file switched on. */
+static int collect(struct command *command, struct profile_summary *summary, struct error *error)
+{
+    struct timespec pause = clock_timespec(POLL);
+    struct profile *profile;
+    sigset_t ends;
+
+    sigemptyset(&ends);
+    sigaddset(&ends, SIGINT);
+    sigaddset(&ends, SIGTERM);
+    sigaddset(&ends, SIGHUP);
+    sigprocmask(SIG_BLOCK, &ends, NULL);
+    signal(SIGPIPE, SIG_IGN);
+
+    int result = profile_begin(&command->sources, &command->target, &command->options, &profile, error);
+    if (result)
+        return result;
+    bool goes_on = profile_advance(profile);
+    log_line("profiling pid %u", command->target.who.pid);
+    while (goes_on && sigtimedwait(&ends, NULL, &pause) < 0)
+        goes_on = profile_advance(profile);
+    *summary = profile_end(profile);
+    return 0;
+}
+
+static int run(struct reader *reader, struct error *error)
+{
+    struct command *command = (struct command *)reader;
+    struct profile_options *options = &command->options;
+    AUTO_DRAFT struct draft draft = {0};
+    struct profile_summary summary;
+    char name[48];
+    uint32_t pid;
+    int result;
+
+    if (!reader->key)
+        return error_set(error, EINVAL, "profile needs a PID; see --help");
+    if (!read_count(reader->key, &pid))
+        return error_set(error, EINVAL, "\"%s\" is not a pid", reader->key);
+    if (!options->duration && !options->steps)
+        return error_set(error, EINVAL, "profile needs --duration or --steps; see --help");
+    snprintf(name, sizeof(name), "faultline-profile-%u.json", pid);
+    if ((result = find_marks(command, pid, error)) ||
+        (result = draft_open(&draft, reader->output ? reader->output : name, 0666, error)))
+        return result;
+    options->duration = options->duration ? options->duration : WAIT_FOR_STEPS;
+    options->out = draft.stream;
+    if ((result = collect(command, &summary, error)) || (result = draft_commit(&draft, error)))
+        return result;
+    show(command, draft.path, &summary);
+    return 0;
+}
+
+int command_profile(char **argv)
+{
+    struct command command = {
+        .reader = {.usage = usage, .takes = TAKES_KEY | TAKES_OUTPUT, .read = run},
+        .options.cap = MAX_TRACE,
+    };
+    struct error error;
+
+    if (take_own_flags(&command.options, argv, &error)) {
+        log_line("%s", error.text);
+        return EXIT_USAGE;
+    }
+    target_init(&command.target, &(struct who){0});
+
+    int status = reader_run(&command.reader, argv);
+    marks_sources_clear(&command.sources);
+    kernel_free(command.kernel);
+    target_close(&command.target);
+    return status;
+}

@@ -1,0 +1,24 @@
+#include "format/marks_level.h"
+
+#include <string.h>
+
+#include "base/cleanup.h"
+
+static const struct {
+    const char *name;
+    int level;
+} levels[] = {
+    {"ERROR", 10},        {"L0", 10},         {"LEVEL_CORE_TRACE", 10},           {"LEVEL_OUTLIER_ENENT", 10},
+    {"INFO", LEVEL_INFO}, {"L1", LEVEL_INFO}, {"LEVEL_NORMAL_TRACE", LEVEL_INFO}, {"DETAILED", 30},
+    {"L2", 30},           {"VERBOSE", 40},    {"LEVEL_DETAILED_TRACE", 30},
+};
+
+int marks_level(const char *text)
+{
+    size_t digits = strspn(text, "0123456789");
+
+    for (size_t i = 0; i < COUNT(levels); i++)
+        if (strcasecmp(text, levels[i].name) == 0)
+            return levels[i].level;
+    return digits && digits < 10 && !text[digits] ? (int)strtol(text, NULL, 10) : -EINVAL;
+}
