@@ -77,7 +77,9 @@ static __always_inline bool send_with_texts(union marks_cookie cookie, const __u
         if (size <= room && !bpf_probe_read_user(call->data, size, items))
             call->size = size;
     } else {
-        size = cookie.message_arg ? bpf_probe_read_user_str(call->data, room, argument(args, cookie.message_arg)) : 0;
+        size = cookie.message_arg
+                   ? bpf_probe_read_user_str(call->data, room, argument(args, cookie.message_arg))
+                   : 0;
     }
     if (size == room && room < CALL_LONG_DATA) {
         bpf_ringbuf_discard(call, BPF_RB_NO_WAKEUP);

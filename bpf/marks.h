@@ -1,5 +1,5 @@
-/* What the probes on a vendor's marks library and user space agree on. Each probed library of each process has
- * a ring of its own, so a busy job costs no other an event. */
+/* What the probes on a vendor's marks library and user space agree on. Each probed library of each process
+ * has a ring of its own, so a busy job costs no other an event. */
 #pragma once
 
 #include <linux/types.h>

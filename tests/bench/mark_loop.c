@@ -8,7 +8,8 @@
 #include "marks/service.h"
 
 #define CALLS 200000
-#define MESSAGE "{\"domain\": \"Execute\", \"rid\": [\"cmpl-0123456789abcdef\"], \"name\": \"forward\", \"type\": 2}"
+#define MESSAGE                                                                                              \
+    "{\"domain\": \"Execute\", \"rid\": [\"cmpl-0123456789abcdef\"], \"name\": \"forward\", \"type\": 2}"
 
 typedef void (*slot)(void);
 

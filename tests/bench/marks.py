@@ -32,7 +32,10 @@ def report(state, loop, target):
         ratio = statistics.median(costs[index] / costs[0] for costs in rounds)
         verdict = f"target {target}: {'met' if median < target else 'MISSED'}"
         spread = f"({min(costs):.4g} to {max(costs):.4g})"
-        print(f"{f'{call}, {state}':<52}{median:9.4g} ns {spread}  {ratio:.2f} clock reads  {verdict}", flush=True)
+        print(
+            f"{f'{call}, {state}':<52}{median:9.4g} ns {spread}  {ratio:.2f} clock reads  {verdict}",
+            flush=True,
+        )
 
 
 def main():

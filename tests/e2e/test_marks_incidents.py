@@ -18,7 +18,7 @@ from rig.marks import (
     service_job,
     span_names,
 )
-from rig.node import await_probes
+from rig.node import GDB, await_probes
 from rig.paths import BUILD, LIBCUDA
 from rig.process import Process, descendants, has_breakpoint, wait_for
 
@@ -80,12 +80,17 @@ def test_a_killed_job_older_than_the_agent_keeps_its_count_of_steps(node):
     wait_for(lambda: job("id = call('RangeStartA', b'idle', 0); call('RangeEnd', id); id") == 1)
     job("for _ in range(9): call('RangeEnd', call('RangeStartA', b'step start', 0))")
     node.start_agent()
-    job("call('RangeStartA', b'\"step start\"', 0); call('DomainRangeStartA', call('DomainCreateA', b'comm'), b'reduce', 0)")
+    job(
+        "call('RangeStartA', b'\"step start\"', 0); call('DomainRangeStartA', call('DomainCreateA', b'comm'), b'reduce', 0)"
+    )
     os.kill(job.pid, signal.SIGKILL)
     job.process.finish()
     marks = node.final_incident()["marks"]
     assert marks["step"] == 10
-    assert [(span["name"], span.get("domain")) for span in marks["spans"]] == [("reduce", "comm"), ('"step start"', None)]
+    assert [(span["name"], span.get("domain")) for span in marks["spans"]] == [
+        ("reduce", "comm"),
+        ('"step start"', None),
+    ]
 
 
 def test_the_vendors_mstx_with_no_tool_is_probed(node):
@@ -93,9 +98,33 @@ def test_the_vendors_mstx_with_no_tool_is_probed(node):
     job = mstx_job(node, is_injected=False)
     await_probes(job.pid, VENDORS / "libms_tools_ext.so", "mstxRangeEnd")
     node.stuck()
-    job("for name in (b'step start', b'forward', b'layer'): call('RangeStartA', name, 0)\ncall('RangeEnd', 0)")
+    job(
+        "for name in (b'step start', b'forward', b'layer'): call('RangeStartA', name, 0)\ncall('RangeEnd', 0)"
+    )
     incident = job.crash()
     assert (incident["marks"]["step"], span_names(incident)) == (1, ["forward", "step start"])
+
+
+@pytest.mark.parametrize(
+    "flags, spans", [(["--attach", "perf"], ["forward", "modelExec"]), (["--probes", "entry"], [])]
+)
+def test_the_vendors_library_under_other_kinds_of_probe(node, flags, spans):
+    node.start_agent(*flags)
+    job = service_job(node, {"enable": 1}, libraries=VENDORS)
+    job(SERVE)
+    incident = job.crash()
+    assert (span_names(incident), request_ids(incident)) == (spans, ["17", "queued", "running"])
+
+
+def test_a_job_in_a_container_is_heard(node):
+    node.start_agent()
+    container = node.container()
+    container.add_program(BUILD / "sim/marks-storm", "/app/storm")
+    container.start("/app/storm", "0", "0", env={"LD_LIBRARY_PATH": "/app"}).waiting()
+    await_listener(node, container.pid)
+    os.kill(container.pid, signal.SIGKILL)
+    incident = node.await_incident()
+    assert (incident["process"]["container"], incident["marks"]["step"]) == (container.id, 7)
 
 
 def test_a_range_that_passes_through_both_libraries_counts_once(node):
@@ -120,7 +149,12 @@ def test_probes_leave_a_vendors_library_that_is_called_too_often(node):
     job = service_job(node, libraries=VENDORS)
     job("lib.StartSpanWithName(b'unknowable')")
     library = VENDORS / "libms_service_profiler.so"
-    wait_for(lambda: job("for _ in range(20000): lib.MarkEvent(b'{}')") or not has_breakpoint(job.pid, library, "MarkEvent"))
+    wait_for(
+        lambda: (
+            job("for _ in range(20000): lib.MarkEvent(b'{}')")
+            or not has_breakpoint(job.pid, library, "MarkEvent")
+        )
+    )
     incident = job.crash()
     assert span_names(incident) == []
     assert incident["marks"]["lost"] > 0
@@ -140,7 +174,11 @@ os.read(marked, 1); child
     await_listener(node, child)
     os.kill(child, signal.SIGABRT)
     incident = node.await_incident()
-    assert (incident["process"]["pid"], incident["marks"]["step"], span_names(incident)) == (child, 5, ["child"])
+    assert (incident["process"]["pid"], incident["marks"]["step"], span_names(incident)) == (
+        child,
+        5,
+        ["child"],
+    )
 
 
 def test_a_job_in_its_own_pid_and_time_namespaces_as_another_user(node):
@@ -162,7 +200,9 @@ def test_the_jobs_text_stays_text_and_a_crowded_table_is_counted(node):
     node.start_agent()
     job = service_job(node).heard()
     job("for _ in range(3000): lib.StartSpanWithName(b'leaked')")
-    job(r"""lib.MarkEvent(b'{"rid": "a\\nBLAME\\u001b[2J"}'); lib.StartSpanWithName(b'\x1b[31m\xff\nDO NOW' * 99)""")
+    job(
+        r"""lib.MarkEvent(b'{"rid": "a\\nBLAME\\u001b[2J"}'); lib.StartSpanWithName(b'\x1b[31m\xff\nDO NOW' * 99)"""
+    )
     marks = job.crash()["marks"]
     assert (marks["span_count"], marks["lost"], len(marks["spans"])) == (2048, 3001 - 2048, 64)
     screen = node.read("why")
@@ -175,7 +215,9 @@ def test_the_jobs_text_stays_text_and_a_crowded_table_is_counted(node):
 def test_an_area_full_of_noise_harms_neither_the_agent_nor_the_incident(node):
     node.start_agent("--profile-on-anomaly", "1s")
     job = service_job(node, {"enable": 1}).heard()
-    line = next(line for line in Path(f"/proc/{job.pid}/maps").open() if "rw-s" in line and "faultline" in line)
+    line = next(
+        line for line in Path(f"/proc/{job.pid}/maps").open() if "rw-s" in line and "faultline" in line
+    )
     start, end = (int(part, 16) for part in line.split()[0].split("-"))
     job(f"for _ in range(20): ctypes.memmove({start}, os.urandom({end - start}), {end - start})")
     assert job.crash()["kind"] == "crash"
@@ -223,13 +265,15 @@ def test_pool_events_and_steps_reach_whoever_follows_memory(node):
 
 
 def test_the_policy_profiles_what_follows_an_anomaly_and_what_led_to_it(node):
-    node.start_agent("--escalate", "off", "--profile-on-anomaly", "5m")
+    node.start_agent(*GDB, "--profile-on-anomaly", "5m")
     job = service_job(node).heard()
     job(USE_DEVICE)
     await_probes(job.pid)
     assert not job("lib.MarkEventEx(b'before', b'', b''); lib.IsEnable(20)")
     job(FAIL_ON_DEVICE)
-    path = node.await_incident()["marks"]["profile"]
+    incident = node.await_incident(lambda incident: incident.get("debugger", {}).get("status") == "captured")
+    path = incident["marks"]["profile"]
+    wait_for(lambda: job("lib.IsEnable(20)"))
     job("Profiler().span_start('recovery').span_end()")
     node.stop_agent()
     assert not job("lib.IsEnable(20)")
@@ -251,7 +295,9 @@ def test_without_the_policy_an_anomaly_switches_nothing_on(node):
 def test_a_collection_that_the_config_file_begins_is_kept_to_its_step_limit(node):
     node.start_agent()
     job = service_job(node, {"enable": 1, "profiler_step_num": 2}).heard()
-    job("for step in range(1, 5): Profiler().span_start(f'work {step}').span_end(); lib.SetProfilerCurrentStep(step)")
+    job(
+        "for step in range(1, 5): Profiler().span_start(f'work {step}').span_end(); lib.SetProfilerCurrentStep(step)"
+    )
     node.agent.expect("2 spans")
     [path] = (node.state / "profiles").iterdir()
     assert named(read_trace(path), "X") == ["work 1", "work 2"]

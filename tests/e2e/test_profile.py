@@ -50,8 +50,15 @@ Profiler().span_start("stuck")
     assert by_name["meta information"]["args"] == {"model": "llama"}
     assert sorted(named(events, "b")) == ["r1", "r2"]
     assert by_name["r1"]["ts"] == by_name["httpReq"]["ts"]
-    assert [profile.summary[key] for key in ("spans", "events", "lost", "ended_by")] == [3, 3, 0, "interrupted"]
-    assert libraries == OURS or not has_breakpoint(job.pid, VENDORS / "libms_service_profiler.so", "MarkEvent")
+    assert [profile.summary[key] for key in ("spans", "events", "lost", "ended_by")] == [
+        3,
+        3,
+        0,
+        "interrupted",
+    ]
+    assert libraries == OURS or not has_breakpoint(
+        job.pid, VENDORS / "libms_service_profiler.so", "MarkEvent"
+    )
 
 
 @pytest.mark.parametrize("libraries", [OURS, VENDORS])
@@ -86,7 +93,14 @@ for step in range(1, 4):
     events = profile.finish()
     assert named(events, "X") == ["step start"] * 2
     assert set(named(events, "C")) == {"PyTorch pool, device 1"}
-    assert [event["args"]["allocated"] for event in events if event["ph"] == "C"] == [100, 105, 100, 200, 205, 200]
+    assert [event["args"]["allocated"] for event in events if event["ph"] == "C"] == [
+        100,
+        105,
+        100,
+        200,
+        205,
+        200,
+    ]
 
 
 def test_ranges_that_cross_are_kept_apart_from_those_that_nest(node):
@@ -102,7 +116,9 @@ def test_a_duration_ends_by_itself_and_the_text_names_the_file(node):
     job = service_job(node)
     result = faultline("profile", job.pid, "--duration", "100ms", cwd=node.directory)
     assert result.stdout.startswith(f"faultline-profile-{job.pid}.json: 100 ms, 0 steps")
-    assert named(json.loads((node.directory / f"faultline-profile-{job.pid}.json").read_text())["traceEvents"], "M")
+    assert named(
+        json.loads((node.directory / f"faultline-profile-{job.pid}.json").read_text())["traceEvents"], "M"
+    )
 
 
 def test_the_level_is_for_the_profile_alone_and_a_killed_one_lapses(node):
@@ -136,7 +152,9 @@ def test_every_span_of_many_threads_arrives_whole_or_is_counted_and_no_childs_do
     assert job.proceed().finish() == 0
     events = profile.finish()
     spans = [event for event in events if event["ph"] in "Xb"]
-    assert all(span["name"] == span["args"]["echo"] and span["name"].startswith(f"{span['tid']}/") for span in spans)
+    assert all(
+        span["name"] == span["args"]["echo"] and span["name"].startswith(f"{span['tid']}/") for span in spans
+    )
     assert len({span["name"] for span in spans}) == threads * count - profile.summary["lost"]
     assert "child" not in named(events, "i")
     assert not is_slow or named(events, "i") == ["marks lost"]

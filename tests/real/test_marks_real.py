@@ -38,7 +38,9 @@ def test_pytorchs_own_ranges_reach_the_incident(node):
     node.start_agent()
     job = Job(node, OURS, INJECTED, python=CACHE / "torch-wheel/bin/python")
     job("from torch.cuda import nvtx; nvtx.range_push('epoch')")
-    job.heard()("for _ in range(3): nvtx.range_end(nvtx.range_start('step start'))\nnvtx.range_push('backward')")
+    job.heard()(
+        "for _ in range(3): nvtx.range_end(nvtx.range_start('step start'))\nnvtx.range_push('backward')"
+    )
     incident = job.crash()
     assert (incident["marks"]["step"], span_names(incident)) == (3, ["backward", "epoch"])
 

@@ -23,4 +23,6 @@ def allocate(pool, address, size, reserved, device=0):
 
 def free(pool, address):
     reference = ctypes.create_string_buffer(struct.pack("IQ", 0, address))
-    call("MemRegionsUnregister", call("DomainCreateA", pool), struct.pack("QQ", 1, ctypes.addressof(reference)))
+    call(
+        "MemRegionsUnregister", call("DomainCreateA", pool), struct.pack("QQ", 1, ctypes.addressof(reference))
+    )

@@ -26,7 +26,6 @@ static int make_view(void **state)
     static struct marks_view view = {.area = &area};
 
     memset(&area, 0, sizeof(area));
-    area.last_id = MARKS_BUSY;
     *state = &view;
     return 0;
 }
@@ -103,9 +102,10 @@ static void a_worker_forgets_a_request_that_others_have_left_behind(void **state
     struct marks_view *view = *state;
 
     marks_append(view->area, &(struct mark){.time = SECOND, .message = "{\"rid\": \"old\"}"});
-    marks_append(view->area,
-                 &(struct mark){.time = MINUTE,
-                                .message = "{\"name\": \"n\", \"domain\": \"\", \"msg\": \"{\\\"rid\\\": 9}\"}"});
+    marks_append(
+        view->area,
+        &(struct mark){.time = MINUTE,
+                       .message = "{\"name\": \"n\", \"domain\": \"\", \"msg\": \"{\\\"rid\\\": 9}\"}"});
     AUTO_JSON cJSON *marks = marks_moment(view, 1, 10 * MINUTE);
     assert_int_equal(json_number(marks, "request_count"), 1);
     assert_string_equal(json_text(json_member(marks, "requests")->child, "id"), "9");

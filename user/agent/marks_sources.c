@@ -11,7 +11,9 @@ const char *marks_sources_library(const char *path)
 {
     const char *name = text_basename(path);
 
-    return text_starts(name, SERVICE_LIBRARY) ? SERVICE_LIBRARY : text_starts(name, MSTX_LIBRARY) ? MSTX_LIBRARY : NULL;
+    return text_starts(name, SERVICE_LIBRARY) ? SERVICE_LIBRARY
+           : text_starts(name, MSTX_LIBRARY)  ? MSTX_LIBRARY
+                                              : NULL;
 }
 
 static bool is_untried(const struct marks_sources *sources, const struct mapping *mapping)
@@ -71,8 +73,9 @@ static void replay(void *context, const struct marks_call *call)
         marks_mirror_replay(source->mirror, call);
 }
 
-static int add_mirror(struct marks_sources *sources, const struct target *target, const struct mapping *mapping,
-                      struct kernel *kernel, bool with_returns, struct error *error)
+static int add_mirror(struct marks_sources *sources, const struct target *target,
+                      const struct mapping *mapping, struct kernel *kernel, bool with_returns,
+                      struct error *error)
 {
     struct marks_source *source = &sources->items[sources->count];
     struct marks_probes_options options = {(pid_t)target->who.pid, with_returns, replay, source};

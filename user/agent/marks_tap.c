@@ -79,15 +79,18 @@ void marks_tap_share(struct subject *subject)
     set_leases(subject->marks, clock_now() + LEASE);
 }
 
-static void start_recording(struct subject *subject, struct recording *recording, struct profile_options options)
+static void start_recording(struct subject *subject, struct recording *recording,
+                            struct profile_options options)
 {
     struct services *services = subject->services;
     struct error error;
-    int result = traces_create(services->state_dir, services->quota, subject->target.who.pid, &recording->file, &error);
+    int result = traces_create(services->state_dir, services->quota, subject->target.who.pid,
+                               !options.followed, &recording->file, &error);
 
     options.out = recording->file.stream;
     options.cap = recording->file.cap;
-    if (!result && (result = profile_begin(&subject->marks->sources, &subject->target, &options, &recording->profile, &error)))
+    if (!result && (result = profile_begin(&subject->marks->sources, &subject->target, &options,
+                                           &recording->profile, &error)))
         traces_discard(services->state_dir, &recording->file);
     if (result)
         log_line("no profile of pid %u: %s", subject->target.who.pid, error.text);
@@ -101,8 +104,9 @@ static void advance_recording(struct subject *subject, struct recording *recordi
     struct profile_summary summary = profile_end(recording->profile);
     bool has_failed = ferror(recording->file.stream);
     has_failed |= fclose(recording->file.stream) != 0;
-    log_line("profile %s of pid %u: %" PRIu64 " spans, %" PRIu64 " events, %" PRIu64 " lost%s", recording->file.name,
-             subject->target.who.pid, summary.tally.spans, summary.tally.events, summary.tally.lost,
+    log_line("profile %s of pid %u: %" PRIu64 " spans, %" PRIu64 " events, %" PRIu64 " lost%s",
+             recording->file.name, subject->target.who.pid, summary.tally.spans, summary.tally.events,
+             summary.tally.lost,
              has_failed                       ? "; it could not be written whole"
              : summary.ending == PROFILE_SIZE ? "; cut short at its share of --quota"
                                               : "");
@@ -124,7 +128,8 @@ static void follow_collections(struct subject *subject)
         /* What ran before the agent did was not recorded. */
         if (LOAD(view->area->collection_ended) < began ||
             LOAD(view->area->collection_ended) - view->skew > subject->services->started)
-            start_recording(subject, &tap->by_job, (struct profile_options){.duration = LONGEST_COLLECTION, .followed = view});
+            start_recording(subject, &tap->by_job,
+                            (struct profile_options){.duration = LONGEST_COLLECTION, .followed = view});
     }
 }
 
@@ -134,12 +139,14 @@ static void shed_probes(struct subject *subject)
     uint64_t now = clock_now();
     uint64_t window = now - tap->counted_since;
 
-    for (struct marks_source *source = tap->sources.items; source < tap->sources.items + tap->sources.count; source++) {
-        const char *reason = !source->probes                          ? NULL
-                             : marks_probes_are_stale(source->probes) ? "the file was rewritten"
-                             : window >= RATE_WINDOW && source->calls > window / (SECOND / MOST_CALLS_A_SECOND)
-                                 ? "it is called too often to be probed cheaply"
-                                 : NULL;
+    for (struct marks_source *source = tap->sources.items; source < tap->sources.items + tap->sources.count;
+         source++) {
+        const char *reason =
+            !source->probes                          ? NULL
+            : marks_probes_are_stale(source->probes) ? "the file was rewritten"
+            : window >= RATE_WINDOW && source->calls > window / (SECOND / MOST_CALLS_A_SECOND)
+                ? "it is called too often to be probed cheaply"
+                : NULL;
         if (reason) {
             history_add_gap(&subject->history, now, 0, source->library, reason);
             log_line("no longer probing %s of pid %u: %s", source->library, tap->pid, reason);
@@ -191,7 +198,8 @@ void marks_tap_update(struct subject *subject)
     if (!subject->marks)
         return;
     if (services->has_uprobes)
-        marks_sources_probe(&subject->marks->sources, &subject->target, services->kernel, !services->blindness);
+        marks_sources_probe(&subject->marks->sources, &subject->target, services->kernel,
+                            !services->blindness);
     catch_up(subject, false);
     shed_probes(subject);
 }
@@ -215,7 +223,8 @@ void marks_tap_on_anomaly(struct subject *subject, cJSON **marks)
         return;
     if (!tap->by_policy.profile && (!tap->policy_ran_at || clock_now() - tap->policy_ran_at > POLICY_REST)) {
         tap->policy_ran_at = clock_now();
-        start_recording(subject, &tap->by_policy, (struct profile_options){.duration = span, .with_lead_up = true});
+        start_recording(subject, &tap->by_policy,
+                        (struct profile_options){.duration = span, .with_lead_up = true});
         advance_recording(subject, &tap->by_policy, false);
     }
     if (tap->by_policy.profile && (*marks || (*marks = cJSON_CreateObject())))

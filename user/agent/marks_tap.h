@@ -25,5 +25,6 @@ void marks_tap_on_anomaly(struct subject *subject, cJSON **marks);
 /* From now on, updates give the sink its pool events and steps in order; a NULL sink ends that, after a last
  * delivery. Returns how many were lost since the last call. */
 uint64_t marks_tap_follow_memory(struct subject *subject,
-                                 void (*sink)(void *context, const struct memory_event *event), void *context);
+                                 void (*sink)(void *context, const struct memory_event *event),
+                                 void *context);
 void marks_tap_close(struct subject *subject);

@@ -62,7 +62,8 @@ static void switch_on(struct profile *profile)
         if (takes_lease(profile, i))
             STORE(profile->sources->views[i].area->profile_level, profile->options.level);
         if (library && strcmp(library, SERVICE_LIBRARY) == 0 && !profile->vendor.written &&
-            profiler_switch_on(&profile->vendor, profile->target, profile->options.duration, profile->options.level, &error))
+            profiler_switch_on(&profile->vendor, profile->target, profile->options.duration,
+                               profile->options.level, &error))
             log_line("cannot switch on the service profiler of pid %u, so it may mark nothing: %s",
                      profile->target->who.pid, error.text);
     }
@@ -94,8 +95,8 @@ static uint64_t choose_base(const struct profile *profile)
     return base < born || base > profile->began ? born : base;
 }
 
-int profile_begin(struct marks_sources *sources, const struct target *target, const struct profile_options *options,
-                  struct profile **profile, struct error *error)
+int profile_begin(struct marks_sources *sources, const struct target *target,
+                  const struct profile_options *options, struct profile **profile, struct error *error)
 {
     if (!options->followed && is_taken(sources, clock_now()))
         return error_set(error, EBUSY, "pid %u is being profiled already", target->who.pid);
@@ -139,7 +140,8 @@ static bool count_steps(struct profile *profile, const struct mark *mark)
 
     if (!profile->steps_begun)
         profile->stepper = profile->reading;
-    if (profile->stepper != profile->reading || !(begins || (mark->kind == MARK_SPAN && profile->steps_begun && mark->id == profile->step_range)))
+    if (profile->stepper != profile->reading ||
+        !(begins || (mark->kind == MARK_SPAN && profile->steps_begun && mark->id == profile->step_range)))
         return false;
     profile->steps_done = profile->steps_begun;
     if (profile->options.steps && profile->steps_done == profile->options.steps) {
@@ -183,6 +185,7 @@ static void read_sources(struct profile *profile, uint64_t now)
 
         if (has_steps[i] != (turn < profile->count))
             continue;
+        marks_trace_set_source(profile->trace, i);
         marks_read(&profile->sources->views[i], &profile->cursors[i], now, read_mark, profile);
         profile->cursors[i].lost = profile->from ? profile->cursors[i].lost : lost;
     }
@@ -234,6 +237,7 @@ struct profile_summary profile_end(struct profile *profile)
     for (size_t i = 0; i < profile->count; i++) {
         const struct marks_view *view = &profile->sources->views[i];
 
+        marks_trace_set_source(profile->trace, i);
         if (profile->from)
             marks_read_open(view, add_open, profile);
         marks_trace_add_notes(profile->trace, view);

@@ -34,8 +34,8 @@ struct profile_summary {
 struct profile;
 
 /* The sources and the target must outlive it. -EBUSY if another profile has the job. */
-int profile_begin(struct marks_sources *sources, const struct target *target, const struct profile_options *options,
-                  struct profile **profile, struct error *error);
+int profile_begin(struct marks_sources *sources, const struct target *target,
+                  const struct profile_options *options, struct profile **profile, struct error *error);
 /* Call it at least every second. Returns false when it is time for the end. */
 bool profile_advance(struct profile *profile);
 /* Switches collection off, completes the trace and frees the profile. The stream stays open. */

@@ -21,7 +21,7 @@
 struct shelf {
     uint64_t bytes;
     size_t count;
-    char oldest[NAME_MAX + 1]; /* of those that are complete; names begin with the time */
+    char oldest[NAME_MAX + 1]; /* of those that are complete; names sort by kind, then by time */
 };
 
 static struct shelf survey(int state, uint64_t cap)
@@ -45,7 +45,8 @@ static struct shelf survey(int state, uint64_t cap)
     return shelf;
 }
 
-int traces_create(const char *state_dir, uint64_t quota, uint32_t pid, struct trace_file *file, struct error *error)
+int traces_create(const char *state_dir, uint64_t quota, uint32_t pid, bool is_of_incident,
+                  struct trace_file *file, struct error *error)
 {
     uint64_t room = quota / SHARE_OF_QUOTA;
     AUTO_FD int state = open(state_dir, O_PATH | O_CLOEXEC);
@@ -55,12 +56,14 @@ int traces_create(const char *state_dir, uint64_t quota, uint32_t pid, struct tr
     if (directory < 0 || flock(directory, LOCK_EX))
         return error_errno(error, "cannot use %s/" TRACES, state_dir);
     file->cap = room / AT_ONCE;
-    for (struct shelf shelf; shelf = survey(state, file->cap), shelf.bytes + file->cap > room || shelf.count >= MAX_FILES;) {
+    for (struct shelf shelf;
+         shelf = survey(state, file->cap), shelf.bytes + file->cap > room || shelf.count >= MAX_FILES;) {
         if (!*shelf.oldest || unlinkat(directory, shelf.oldest, 0))
             return error_set(error, ENOSPC, "%d profiles are being written already", AT_ONCE);
         log_line("--quota pushed out the profile %s", shelf.oldest);
     }
-    snprintf(file->name, sizeof(file->name), TRACES "/%" PRIu64 "-%u.json", clock_to_wall(clock_now()) / 1000, pid);
+    snprintf(file->name, sizeof(file->name), TRACES "/%s-%" PRIu64 "-%u.json",
+             is_of_incident ? "incident" : "collection", clock_to_wall(clock_now()) / 1000, pid);
 
     AUTO_FD int fd = openat(state, file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0 || flock(fd, LOCK_EX) || !(file->stream = fdopen(fd, "w")))

@@ -20,7 +20,8 @@
 
 static const char usage[] =
     "Usage: faultline profile PID (--duration D | --steps N) [--level LEVEL] [-o FILE] [--json]\n\n"
-    "Switches the collection of a running job's marks on, and off again, and writes its spans, ranges, steps\n"
+    "Switches the collection of a running job's marks on, and off again, and writes its spans, ranges, "
+    "steps\n"
     "and requests as a trace for Perfetto. It needs root, and no agent. Ctrl-C ends it early and keeps the\n"
     "trace.\n\n"
     "  --duration D   collect for this long: 500ms, 30s, 5m\n"
@@ -56,14 +57,17 @@ static bool read_count(const char *text, uint32_t *count)
     return *count;
 }
 
-static int read_flag(struct profile_options *options, const char *flag, const char *value, struct error *error)
+static int read_flag(struct profile_options *options, const char *flag, const char *value,
+                     struct error *error)
 {
     if (text_is_flag(flag, "--steps") && !read_count(value, &options->steps))
         return error_set(error, EINVAL, "--steps needs a whole number above zero, not \"%s\"", value);
     if (text_is_flag(flag, "--level") && (options->level = marks_level(value)) <= 0)
         return error_set(error, EINVAL, "--level needs ERROR, INFO, DETAILED or VERBOSE, not \"%s\"", value);
-    if (text_is_flag(flag, "--duration") && (text_to_duration(value, &options->duration) || options->duration > LONGEST))
-        return error_set(error, EINVAL, "--duration needs a time such as 500ms, 30s or 5m, up to 2h, not \"%s\"", value);
+    if (text_is_flag(flag, "--duration") &&
+        (text_to_duration(value, &options->duration) || options->duration > LONGEST))
+        return error_set(error, EINVAL,
+                         "--duration needs a time such as 500ms, 30s or 5m, up to 2h, not \"%s\"", value);
     return 0;
 }
 
@@ -76,10 +80,15 @@ static int take_own_flags(struct profile_options *options, char **argv, struct e
     for (char **word = argv + 1; *word && !result; word++) {
         const char *flag = *word;
 
-        if (!text_is_flag(flag, "--duration") && !text_is_flag(flag, "--steps") && !text_is_flag(flag, "--level"))
+        if (!text_is_flag(flag, "--duration") && !text_is_flag(flag, "--steps") &&
+            !text_is_flag(flag, "--level"))
             *kept++ = *word;
         else
-            result = read_flag(options, flag, strchr(flag, '=') ? strchr(flag, '=') + 1 : word[1] ? *++word : "", error);
+            result = read_flag(options, flag,
+                               strchr(flag, '=') ? strchr(flag, '=') + 1
+                               : word[1]         ? *++word
+                                                 : "",
+                               error);
     }
     *kept = NULL;
     return result;
@@ -110,7 +119,8 @@ static int find_marks(struct command *command, uint32_t pid, struct error *error
     if (target_open_pid(&command->target, pid))
         return error_set(error, ESRCH, "no process has the pid %u", pid);
     marks_sources_share(&command->sources, &command->target);
-    if (marks_sources_need_probes(&command->sources, &command->target) && (result = probe_vendor(command, error)))
+    if (marks_sources_need_probes(&command->sources, &command->target) &&
+        (result = probe_vendor(command, error)))
         return result;
     if (!command->sources.count)
         return error_set(error, ENOENT,
@@ -138,7 +148,8 @@ static void show(const struct command *command, const char *path, const struct p
     json_add_text(json, "ended_by", endings[summary->ending][0]);
     if (command->reader.json)
         return reader_print_json(json);
-    printf("%s: %s, %u steps, %" PRIu64 " spans, %" PRIu64 " events, %" PRIu64 " requests, %" PRIu64 " lost\n",
+    printf("%s: %s, %u steps, %" PRIu64 " spans, %" PRIu64 " events, %" PRIu64 " requests, %" PRIu64
+           " lost\n",
            json_text(json, "path"), text_from_duration(duration, sizeof(duration), summary->duration),
            summary->steps, tally->spans, tally->events, tally->requests, tally->lost);
     if (endings[summary->ending][1])

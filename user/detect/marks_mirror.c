@@ -51,7 +51,6 @@ struct marks_mirror *marks_mirror_new(bool has_returns)
         return NULL;
     mirror->has_returns = has_returns;
     mirror->area = (void *)(mirror->memory + -(uintptr_t)mirror->memory % _Alignof(struct marks_area));
-    mirror->area->last_id = MARKS_BUSY;
     mirror->threads = table_new(sizeof(uint64_t), sizeof(struct thread));
     mirror->domains = table_new(sizeof(uint64_t), sizeof(struct domain));
     mirror->handles = table_new(sizeof(struct handle_key), sizeof(struct handle));
@@ -116,7 +115,8 @@ static struct handle_key key_of(const struct marks_api *api, uint64_t handle, ui
 
 static void open_span(struct marks_mirror *mirror, const struct thread *thread, uint64_t result)
 {
-    struct mark mark = {.time = thread->since, .tid = thread->tid, .name = thread->name, .domain = thread->domain};
+    struct mark mark = {
+        .time = thread->since, .tid = thread->tid, .name = thread->name, .domain = thread->domain};
     struct handle_key key = key_of(thread->awaited, result, mark.tid);
 
     if (table_count(mirror->handles) >= MAX_ITEMS)
@@ -144,7 +144,8 @@ static void take_result(struct marks_mirror *mirror, struct thread *thread, uint
     thread->awaited = NULL;
 }
 
-static void close_span(struct marks_mirror *mirror, const struct marks_api *api, uint64_t value, struct mark *mark)
+static void close_span(struct marks_mirror *mirror, const struct marks_api *api, uint64_t value,
+                       struct mark *mark)
 {
     struct handle_key key = key_of(api, value, mark->tid);
     struct handle *handle = table_find(mirror->handles, &key);
@@ -191,7 +192,9 @@ static const char *domain_of(const struct marks_mirror *mirror, const struct thr
     uint64_t handle = call->args[0];
     const struct domain *known = api->takes_domain ? table_find(mirror->domains, &handle) : NULL;
 
-    return known ? known->name : api->takes_domain && api->deed >= DEED_HEAP ? thread->last_created : call->domain;
+    return known                                         ? known->name
+           : api->takes_domain && api->deed >= DEED_HEAP ? thread->last_created
+                                                         : call->domain;
 }
 
 static void await_result(struct marks_mirror *mirror, struct thread *thread, const struct marks_api *api,

@@ -13,8 +13,9 @@ static const struct {
     const char *domain;
     enum pool pool;
 } domains[] = {
-    {"ptaCaching", POOL_PYTORCH}, {"msleaks", POOL_PYTORCH},           {"ptaWorkspace", POOL_WORKSPACE},
-    {"atb", POOL_ATB},            {"mindsporeMemPool", POOL_MINDSPORE},
+    {"ptaCaching", POOL_PYTORCH},         {"msleaks", POOL_PYTORCH},
+    {"ptaWorkspace", POOL_WORKSPACE},     {"atb", POOL_ATB},
+    {"mindsporeMemPool", POOL_MINDSPORE},
 };
 
 struct block_key {
@@ -52,10 +53,10 @@ static void count(const struct block *block, int sign)
 
 static bool add(struct marks_pools *pools, const struct mark *mark, struct block_key key, struct block *added)
 {
-    struct totals *totals = mark->value <= MAX_SIZE
-                                ? obtain(&pools->totals, MAX_TOTALS, &(struct totals_key){mark->device, key.pool},
-                                         sizeof(struct totals_key), sizeof(*totals))
-                                : NULL;
+    struct totals *totals = mark->value <= MAX_SIZE ? obtain(&pools->totals, MAX_TOTALS,
+                                                             &(struct totals_key){mark->device, key.pool},
+                                                             sizeof(struct totals_key), sizeof(*totals))
+                                                    : NULL;
 
     /* ATB has many heaps. The others register one again and again, with all that they have reserved. */
     if (totals && key.is_heap && key.pool != POOL_ATB) {
@@ -63,7 +64,8 @@ static bool add(struct marks_pools *pools, const struct mark *mark, struct block
         return false;
     }
 
-    struct block *block = totals ? obtain(&pools->blocks, MAX_BLOCKS, &key, sizeof(key), sizeof(*block)) : NULL;
+    struct block *block =
+        totals ? obtain(&pools->blocks, MAX_BLOCKS, &key, sizeof(key), sizeof(*block)) : NULL;
     if (!block) {
         pools->lost++;
         return false;

@@ -55,7 +55,8 @@ void requests_note(struct requests *requests, const struct marks_message *messag
 
 bool requests_is_open(const struct requests *requests, const struct request *request)
 {
-    return !request->has_ended && (request->has_arrived || requests->latest - request->last < FORGOTTEN_AFTER);
+    return !request->has_ended &&
+           (request->has_arrived || requests->latest - request->last < FORGOTTEN_AFTER);
 }
 
 void requests_clear(struct requests *requests)

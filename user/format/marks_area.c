@@ -67,13 +67,9 @@ void marks_append(struct marks_area *area, const struct mark *mark)
         .sizes = {length_within(texts[0], MARKS_NAME), length_within(texts[1], MARKS_DOMAIN),
                   length_within(texts[2], MARKS_MESSAGE)},
     };
-    union marks_ticket next;
+    union marks_ticket length = {.serial = 1, .position = marks_units(&record)};
 
-    do {
-        record.ticket.whole = LOAD(area->head.whole);
-        next.position = record.ticket.position + marks_units(&record);
-        next.serial = record.ticket.serial + 1;
-    } while (!SWAP_IF(area->head.whole, record.ticket.whole, next.whole));
+    record.ticket.whole = __atomic_fetch_add(&area->head.whole, length.whole, __ATOMIC_ACQ_REL);
     record.sum = marks_sum(&record, texts);
 
     uint8_t *place = area->ring + record.ticket.position * MARKS_UNIT % MARKS_RING;
@@ -84,13 +80,24 @@ void marks_append(struct marks_area *area, const struct mark *mark)
             memcpy(place, texts[i], record.sizes[i]);
 }
 
+/* It fits an int, in case a binding passes it through one. */
+static uint64_t next_id(struct marks_area *area)
+{
+    uint64_t id;
+
+    do
+        id = __atomic_add_fetch(&area->last_id, 1, __ATOMIC_RELAXED) & INT32_MAX;
+    while (id <= MARKS_BUSY);
+    return id;
+}
+
 uint64_t marks_open(struct marks_area *area, const struct mark *mark)
 {
     uint64_t id = 0;
 
     /* Spans that are never ended would fill the table for good, so the last try takes a row by force. */
     for (int tries = 1; tries <= ROW_TRIES; tries++) {
-        id = __atomic_add_fetch(&area->last_id, 1, __ATOMIC_RELAXED);
+        id = next_id(area);
         struct marks_span *row = &area->spans[id % MARKS_SPANS];
         uint64_t holder = LOAD(row->id);
 
@@ -182,7 +189,8 @@ void marks_note(struct marks_area *area, const char *key, const char *value)
         return;
     while (place < MARKS_NOTES && strncmp(area->notes[place].key, key, sizeof(area->notes->key) - 1) != 0)
         place++;
-    if (place == MARKS_NOTES && (place = __atomic_fetch_add(&area->note_count, 1, __ATOMIC_RELAXED)) >= MARKS_NOTES)
+    if (place == MARKS_NOTES &&
+        (place = __atomic_fetch_add(&area->note_count, 1, __ATOMIC_RELAXED)) >= MARKS_NOTES)
         return;
     put_text(area->notes[place].value, sizeof(area->notes->value), value);
     put_text(area->notes[place].key, sizeof(area->notes->key), key);

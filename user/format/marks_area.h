@@ -20,10 +20,10 @@
 
 enum mark_kind {
     MARK_EVENT,
-    MARK_SPAN,        /* it has ended; value is when it began */
-    MARK_ATTRIBUTES,  /* of the open span with that id */
-    MARK_STEP,        /* step is the new one and value the one before; id is its range, or zero */
-    MARK_HEAP,        /* this and the rest: id is the address, value the size, and the domain the pool */
+    MARK_SPAN,       /* it has ended; value is when it began */
+    MARK_ATTRIBUTES, /* of the open span with that id */
+    MARK_STEP,       /* step is the new one and value the one before; id is its range, or zero */
+    MARK_HEAP,       /* this and the rest: id is the address, value the size, and the domain the pool */
     MARK_HEAP_GONE,
     MARK_BLOCK,
     MARK_BLOCK_GONE,
@@ -47,8 +47,8 @@ struct mark {
 /* A place in the ring, which never repeats within a reader's sight. */
 union marks_ticket {
     struct {
+        uint32_t serial;   /* its overflow skips a unit, which readers step over */
         uint32_t position; /* in units */
-        uint32_t serial;
     };
     uint64_t whole;
 };
@@ -93,7 +93,8 @@ enum hooks_state {
     HOOKS_ON,
 };
 
-/* Each holds the instant at which its listener's interest ends, so that a killed one costs nothing for long. */
+/* Each holds the instant at which its listener's interest ends, so that a killed one costs nothing for long.
+ */
 enum marks_lease {
     LEASE_WATCH,
     LEASE_POOLS,

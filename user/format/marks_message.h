@@ -5,7 +5,7 @@
 #include "format/marks_area.h"
 
 struct marks_message {
-    cJSON *attributes; /* cleaned; NULL unless the message is a JSON object */
+    cJSON *attributes;                           /* cleaned; NULL unless the message is a JSON object */
     char name[MARKS_NAME], domain[MARKS_DOMAIN]; /* the mark's own, or else the message's */
 };
 

@@ -78,8 +78,8 @@ static bool should_wait(struct marks_cursor *cursor, uint64_t now)
     return now && !cursor->is_adrift && now - cursor->stuck_since < WRITER_PATIENCE;
 }
 
-void marks_read(const struct marks_view *view, struct marks_cursor *cursor, uint64_t now, marks_visitor *visit,
-                void *context)
+void marks_read(const struct marks_view *view, struct marks_cursor *cursor, uint64_t now,
+                marks_visitor *visit, void *context)
 {
     union marks_ticket head = {.whole = LOAD(view->area->head.whole)};
     uint32_t left = head.position - cursor->next.position;

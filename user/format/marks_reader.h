@@ -24,8 +24,8 @@ typedef void marks_visitor(void *context, const struct mark *mark);
 struct marks_cursor marks_cursor_back(const struct marks_view *view, uint32_t bytes);
 /* Visits the records up to the head, in bounded time. One that is unfinished holds the cursor for a moment,
  * unless now is zero. */
-void marks_read(const struct marks_view *view, struct marks_cursor *cursor, uint64_t now, marks_visitor *visit,
-                void *context);
+void marks_read(const struct marks_view *view, struct marks_cursor *cursor, uint64_t now,
+                marks_visitor *visit, void *context);
 /* Visits each open span as a MARK_SPAN whose time is zero. */
 void marks_read_open(const struct marks_view *view, marks_visitor *visit, void *context);
 /* Copies that note; false past the last. */

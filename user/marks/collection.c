@@ -72,8 +72,8 @@ static void adopt_terms(void)
     strftime(date, sizeof(date), "%m%d-%H%M", localtime_r(&now, &(struct tm){0}));
     end_dating();
     terms->config = state.file;
-    snprintf(terms->path, sizeof(terms->path), "%s%s%s/", folder, folder[strlen(folder) - 1] == '/' ? "" : "/",
-             date);
+    snprintf(terms->path, sizeof(terms->path), "%s%s%s/", folder,
+             folder[strlen(folder) - 1] == '/' ? "" : "/", date);
     STORE(state.terms, terms);
 }
 
@@ -126,8 +126,8 @@ static void keep_to_limits(void)
 {
     const struct config *config = &state.terms->config;
 
-    if (!state.is_running ||
-        (has_steps_left(config) && (!config->seconds || presence_now() - state.began < config->seconds * SECOND)))
+    if (!state.is_running || (has_steps_left(config) &&
+                              (!config->seconds || presence_now() - state.began < config->seconds * SECOND)))
         return;
     switch_to(false);
     if (state.file.is_enabled)
@@ -140,7 +140,8 @@ static __attribute__((noinline)) int64_t level_for_listeners(struct marks_area *
 {
     uint64_t now = presence_now();
     uint32_t asked = LOAD(area->profile_level);
-    int64_t level = state.standing_level && presence_holds(area, LEASE_WATCH, now) ? state.standing_level : -1;
+    int64_t level =
+        state.standing_level && presence_holds(area, LEASE_WATCH, now) ? state.standing_level : -1;
 
     if (!presence_holds(area, LEASE_PROFILE, now))
         return level;
@@ -168,7 +169,8 @@ static void tick(void)
     if (request)
         switch_to(request == START_REQUESTED);
     keep_to_limits();
-    call_back(&state.has_started, state.is_running || level_for_listeners(presence()) >= 0, ON_START, ON_STOP);
+    call_back(&state.has_started, state.is_running || level_for_listeners(presence()) >= 0, ON_START,
+              ON_STOP);
     call_back(&state.has_started_metrics, state.file.wants_metrics, ON_METRICS_START, ON_METRICS_STOP);
     if (LOAD(state.callbacks[ON_START]))
         STORE(presence()->hooks, state.has_started ? HOOKS_ON : HOOKS_OFF);

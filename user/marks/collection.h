@@ -1,5 +1,6 @@
 /* Whether the service profiler's callers should make their marks: by the config file, by the job's own
- * request, or for a listener. A thread, started only where it is needed, follows the file and runs callbacks. */
+ * request, or for a listener. A thread, started only where it is needed, follows the file and runs callbacks.
+ */
 #pragma once
 
 #include "marks/config.h"

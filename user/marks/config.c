@@ -66,7 +66,8 @@ static void read_truth(const struct parser *parser, const struct value *value, b
 static void read_text(const struct parser *parser, const struct value *value, char *out, size_t size)
 {
     if (value->type != TEXT || strlen(value->text) + 1 >= size)
-        complain(parser, parser->key, value->type == TEXT ? "is ignored: it is too long" : "is ignored: it must be a string");
+        complain(parser, parser->key,
+                 value->type == TEXT ? "is ignored: it is too long" : "is ignored: it must be a string");
     else if (*value->text)
         snprintf(out, size, "%s", value->text);
 }
@@ -92,9 +93,14 @@ static void read_level(const struct parser *parser, const struct value *value)
 static int aicore_metrics(const char *name)
 {
     static const char *const names[] = {
-        "ACL_AICORE_ARITHMETIC_UTILIZATION", "ACL_AICORE_PIPE_UTILIZATION",        "ACL_AICORE_MEMORY_BANDWIDTH",
-        "ACL_AICORE_L0B_AND_WIDTH",          "ACL_AICORE_RESOURCE_CONFLICT_RATIO", "ACL_AICORE_MEMORY_UB",
-        "ACL_AICORE_L2_CACHE",               [8] = "ACL_AICORE_MEMORY_ACCESS",
+        "ACL_AICORE_ARITHMETIC_UTILIZATION",
+        "ACL_AICORE_PIPE_UTILIZATION",
+        "ACL_AICORE_MEMORY_BANDWIDTH",
+        "ACL_AICORE_L0B_AND_WIDTH",
+        "ACL_AICORE_RESOURCE_CONFLICT_RATIO",
+        "ACL_AICORE_MEMORY_UB",
+        "ACL_AICORE_L2_CACHE",
+        [8] = "ACL_AICORE_MEMORY_ACCESS",
     };
 
     for (size_t i = 0; i < COUNT(names); i++)
@@ -259,8 +265,9 @@ void config_read(const char *path, struct config *config)
 void config_create(const char *path)
 {
     const char *ending = strrchr(path, '.');
-    AUTO_FD int file =
-        ending && strcmp(ending, ".json") == 0 ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640) : -1;
+    AUTO_FD int file = ending && strcmp(ending, ".json") == 0
+                           ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640)
+                           : -1;
 
     if (file >= 0)
         dprintf(file, "{\n    \"enable\": 0,\n    \"prof_dir\": \"\",\n    \"profiler_level\": \"INFO\",\n"

@@ -38,8 +38,11 @@ static void domain_end(const char *domain, uint64_t id)
 
 static __attribute__((noinline)) void record(enum mark_kind kind, const char *domain, struct mstx_range range)
 {
-    struct mark mark = {
-        .kind = kind, .id = range.address, .value = range.size, .device = (int32_t)range.device, .domain = domain};
+    struct mark mark = {.kind = kind,
+                        .id = range.address,
+                        .value = range.size,
+                        .device = (int32_t)range.device,
+                        .domain = domain};
 
     if (presence_stamp(presence(), LEASE_POOLS, &mark))
         marks_append(presence(), &mark);
@@ -87,13 +90,14 @@ static void unregister_regions(const char *domain, const struct mstx_references 
 
 static const injected modules[][6] = {
     [MODULE_CORE] = {NULL, (injected)mark, (injected)start, (injected)range_end},
-    [MODULE_DOMAINS] = {NULL, (injected)injection_keep_name, NULL, (injected)domain_mark, (injected)domain_start,
-                        (injected)domain_end},
+    [MODULE_DOMAINS] = {NULL, (injected)injection_keep_name, NULL, (injected)domain_mark,
+                        (injected)domain_start, (injected)domain_end},
     [MODULE_MEMORY] = {NULL, (injected)register_heap, (injected)unregister_heap, (injected)register_regions,
                        (injected)unregister_regions},
 };
 
-/* Each copy of mstx in the job calls this once; older ones lack the later modules. Returns zero if it worked. */
+/* Each copy of mstx in the job calls this once; older ones lack the later modules. Returns zero if it worked.
+ */
 EXPORTED int InitInjectionMstx(int (*get_table)(int module, injected ***table, unsigned *size));
 
 int InitInjectionMstx(int (*get_table)(int module, injected ***table, unsigned *size))

@@ -77,7 +77,7 @@ static const char *text_of(const struct attributes *attributes, char out[MARKS_N
     return type == MESSAGE_NARROW || type == MESSAGE_REGISTERED ? attributes->message : NULL;
 }
 
-static int push(const char *domain, const char *name)
+static __attribute__((noinline)) int push_heard(const char *domain, const char *name)
 {
     uint64_t id = range_start(domain, name);
 
@@ -93,8 +93,15 @@ static int push(const char *domain, const char *name)
     return DEPTH_UNKNOWN;
 }
 
+static inline int push(const char *domain, const char *name)
+{
+    if (may_be_heard(presence()) || marks_is_step(name) || stack.depth)
+        return push_heard(domain, name);
+    return DEPTH_UNKNOWN;
+}
+
 /* Each domain's ranges nest on their own. */
-static int domain_pop(const char *domain)
+static __attribute__((noinline)) int pop_heard(const char *domain)
 {
     size_t place = stack.depth;
 
@@ -111,6 +118,11 @@ static int domain_pop(const char *domain)
         stack.ranges[place - 1] = stack.ranges[place];
     stack.depth--;
     return DEPTH_UNKNOWN;
+}
+
+static int domain_pop(const char *domain)
+{
+    return stack.depth ? pop_heard(domain) : DEPTH_UNKNOWN;
 }
 
 static void domain_mark(const char *domain, const struct attributes *attributes)
@@ -234,7 +246,8 @@ int InitializeInjectionNvtx2(const void *(*get_exports)(uint32_t id))
     injected **table;
     unsigned size;
 
-    if (!callbacks || callbacks->size < sizeof(*callbacks) || !callbacks->get_table(MODULE_CORE, &table, &size))
+    if (!callbacks || callbacks->size < sizeof(*callbacks) ||
+        !callbacks->get_table(MODULE_CORE, &table, &size))
         return 0;
     injection_fill(table, size, core, COUNT(core));
     if (callbacks->get_table(MODULE_DOMAINS, &table, &size))

@@ -15,6 +15,7 @@
 struct marks_area *own_area;
 /* Stands in where no memory can be shared. Nobody listens to it, so its pages stay untouched. */
 static struct marks_area unshared;
+static uint64_t inherited_id;
 static int32_t inherited_step;
 static uint32_t inherited_step_source;
 static __thread uint32_t thread_id;
@@ -68,8 +69,8 @@ static struct marks_area *make_area(int file)
     area->magic = MARKS_MAGIC;
     area->pid = getpid();
     /* No id is then one that a parent gave out before it forked. */
-    area->last_id = presence_now();
-    area->leases[LEASE_WATCH] = area->leases[LEASE_POOLS] = area->last_id + GRACE;
+    area->last_id = inherited_id;
+    area->leases[LEASE_WATCH] = area->leases[LEASE_POOLS] = presence_now() + GRACE;
     area->step = inherited_step;
     area->step_source = inherited_step_source;
     return area;
@@ -104,6 +105,7 @@ static void leave_parent(void)
     own_area = NULL;
     if (!area || area == &unshared)
         return;
+    inherited_id = area->last_id;
     inherited_step = area->step;
     inherited_step_source = area->step_source;
     (void)mmap(area, sizeof(*area), PROT_READ | PROT_WRITE,

@@ -128,8 +128,9 @@ int marks_probes_new(struct kernel *kernel, int file, const struct marks_probes_
     if ((result = open_ring(made)) || (options->with_returns && (result = attach(made, &sites, true))) ||
         (result = attach(made, &sites, false))) {
         marks_probes_free(made);
-        return result == -ENOEXEC ? error_set(error, ENOEXEC, "it defines no call that makes a mark")
-                                  : error_set(error, -result, "the kernel refused its probes: %s", strerror(-result));
+        return result == -ENOEXEC
+                   ? error_set(error, ENOEXEC, "it defines no call that makes a mark")
+                   : error_set(error, -result, "the kernel refused its probes: %s", strerror(-result));
     }
     *probes = made;
     return 0;

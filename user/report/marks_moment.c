@@ -84,9 +84,7 @@ static void read_record(void *context, const struct mark *mark)
     moment->oldest = moment->oldest ? moment->oldest : mark->time;
     if (mark->kind == MARK_STEP)
         wind_step(&moment->step, mark, moment->time);
-    else if (mark->kind == MARK_SPAN && mark->time > moment->time)
-        add_span(moment, mark);
-    else if (mark->kind == MARK_SPAN)
+    else if (mark->kind == MARK_SPAN && mark->time <= moment->time)
         table_remove(moment->spans, &mark->id);
     if (mark->kind <= MARK_ATTRIBUTES && *mark->message)
         read_message(moment, mark, table_find(moment->spans, &mark->id));

@@ -10,7 +10,8 @@ static const char *duration_of(const cJSON *object, const char *name, char out[3
 {
     double milliseconds = json_number(object, name);
 
-    return text_from_duration(out, 32, milliseconds > 0 && milliseconds < 1e12 ? (uint64_t)(milliseconds * 1e6) : 0);
+    return text_from_duration(out, 32,
+                              milliseconds > 0 && milliseconds < 1e12 ? (uint64_t)(milliseconds * 1e6) : 0);
 }
 
 static void print_spans(FILE *out, const cJSON *marks, bool is_whole)
@@ -22,7 +23,8 @@ static void print_spans(FILE *out, const cJSON *marks, bool is_whole)
     cJSON_ArrayForEach (span, json_member(marks, "spans")) {
         if (shown == SHORT_SPANS && !is_whole)
             break;
-        fprintf(out, "%-8s %s", shown++ ? "" : "SPANS", json_member(span, "name") ? json_text(span, "name") : "(unnamed)");
+        fprintf(out, "%-8s %s", shown++ ? "" : "SPANS",
+                json_member(span, "name") ? json_text(span, "name") : "(unnamed)");
         if (json_member(span, "domain"))
             fprintf(out, " [%s]", json_text(span, "domain"));
         fprintf(out, ", open for %s in thread %.0f\n", duration_of(span, "open_ms", duration),

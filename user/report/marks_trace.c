@@ -26,7 +26,7 @@ struct lane {
 
 /* Attributes that wait for their span's end. */
 struct held {
-    uint64_t id;
+    uint64_t key;
     uint64_t time;
     uint32_t tid;
     char *message;
@@ -37,6 +37,7 @@ struct marks_trace {
     uint32_t pid;
     uint64_t base, cap;
     uint64_t from, until; /* of what is being added */
+    uint64_t source;
     uint64_t async_ids;
     struct table *lanes, *held;
     size_t held_bytes;
@@ -94,8 +95,8 @@ struct marks_trace *marks_trace_new(FILE *out, uint32_t pid, const char *name, u
 /* Viewers show a thread's spans rightly only if they nest. Spans come in the order of their ends. */
 static bool nests(struct marks_trace *trace, uint64_t tid, struct interval span)
 {
-    struct lane *lane =
-        table_count(trace->lanes) < MAX_THREADS ? table_obtain(trace->lanes, &tid) : table_find(trace->lanes, &tid);
+    struct lane *lane = table_count(trace->lanes) < MAX_THREADS ? table_obtain(trace->lanes, &tid)
+                                                                : table_find(trace->lanes, &tid);
     size_t count = lane ? lane->count : 0;
 
     while (count && lane->spans[count - 1].from >= span.from)
@@ -159,7 +160,8 @@ static void put_mark(struct marks_trace *trace, const struct mark *mark, const c
 
     event.duration = mark->time - event.time;
     if (is_span)
-        requests_note(&trace->requests, &(struct marks_message){.attributes = message.attributes}, event.time);
+        requests_note(&trace->requests, &(struct marks_message){.attributes = message.attributes},
+                      event.time);
     requests_note(&trace->requests, &message, mark->time);
     put_metrics(trace, message.attributes, mark->time);
     /* A double would round such a number, so the text goes along. */
@@ -176,11 +178,21 @@ static void put_mark(struct marks_trace *trace, const struct mark *mark, const c
         put(trace, event);
 }
 
+void marks_trace_set_source(struct marks_trace *trace, size_t source)
+{
+    trace->source = source;
+}
+
+static uint64_t key_of(const struct marks_trace *trace, const struct mark *span)
+{
+    return trace->source << 32 | (uint32_t)span->id;
+}
+
 static void release(struct marks_trace *trace, struct held *held)
 {
     trace->held_bytes -= sizeof(*held) + strlen(held->message);
     free(held->message);
-    table_remove(trace->held, &(uint64_t){held->id});
+    table_remove(trace->held, &(uint64_t){held->key});
 }
 
 /* Attributes that meet no span's end show as an event. */
@@ -190,7 +202,11 @@ static void put_unclaimed(void *context, void *item)
     struct held *held = item;
 
     if (has_room(trace, 4))
-        put_mark(trace, &(struct mark){.time = held->time, .tid = held->tid, .name = "", .domain = "", .message = held->message}, NULL);
+        put_mark(
+            trace,
+            &(struct mark){
+                .time = held->time, .tid = held->tid, .name = "", .domain = "", .message = held->message},
+            NULL);
     else
         trace->tally.lost++;
     release(trace, held);
@@ -198,22 +214,24 @@ static void put_unclaimed(void *context, void *item)
 
 static void hold(struct marks_trace *trace, const struct mark *mark)
 {
-    struct held *held = table_find(trace->held, &mark->id);
+    uint64_t key = key_of(trace, mark);
+    struct held *held = table_find(trace->held, &key);
     char *copy = trace->held_bytes < MAX_HELD_BYTES ? strdup(mark->message) : NULL;
 
     if (held)
         put_unclaimed(trace, held);
-    if (!copy || !(held = table_obtain(trace->held, &mark->id))) {
+    if (!copy || !(held = table_obtain(trace->held, &key))) {
         free(copy);
         return put_mark(trace, mark, NULL);
     }
-    *held = (struct held){mark->id, mark->time, mark->tid, copy};
+    *held = (struct held){key, mark->time, mark->tid, copy};
     trace->held_bytes += sizeof(*held) + strlen(copy);
 }
 
 static void put_span(struct marks_trace *trace, struct mark span, bool is_open)
 {
-    struct held *held = table_find(trace->held, &span.id);
+    uint64_t key = key_of(trace, &span);
+    struct held *held = table_find(trace->held, &key);
 
     /* The vendor's library ends a span with its attributes, so some callers leave it at that. */
     if (is_open)
@@ -223,7 +241,7 @@ static void put_span(struct marks_trace *trace, struct mark span, bool is_open)
     else if (held)
         span.message = held->message;
     put_mark(trace, &span, is_open && !held ? "unfinished" : NULL);
-    if ((held = table_find(trace->held, &span.id)))
+    if ((held = table_find(trace->held, &key)))
         release(trace, held);
 }
 
@@ -258,7 +276,8 @@ bool marks_trace_add(struct marks_trace *trace, const struct mark *mark, uint64_
         hold(trace, mark);
     } else if (mark->kind == MARK_STEP) {
         snprintf(name, sizeof(name), "step %d", mark->step);
-        put(trace, (struct chrome_event){.phase = 'i', .name = name, .category = "step", .time = mark->time, .tid = mark->tid});
+        put(trace, (struct chrome_event){
+                       .phase = 'i', .name = name, .category = "step", .time = mark->time, .tid = mark->tid});
     } else {
         put_pool(trace, mark);
     }
@@ -288,7 +307,11 @@ void marks_trace_add_notes(struct marks_trace *trace, const struct marks_view *v
         json_add_text(args, text_clean(key, sizeof(key), note.key), note.value);
     }
     if (args)
-        put(trace, (struct chrome_event){.phase = 'i', .name = "meta information", .time = trace->base, .tid = trace->pid, .args = args});
+        put(trace, (struct chrome_event){.phase = 'i',
+                                         .name = "meta information",
+                                         .time = trace->base,
+                                         .tid = trace->pid,
+                                         .args = args});
 }
 
 static void put_request(void *context, void *item)
@@ -316,7 +339,8 @@ struct marks_tally marks_trace_end(struct marks_trace *trace, uint64_t until, ui
     if (trace->tally.lost) {
         cJSON *args = cJSON_CreateObject();
         json_add_integer(args, "count", (int64_t)trace->tally.lost);
-        put(trace, (struct chrome_event){.phase = 'i', .name = "marks lost", .time = until, .tid = trace->pid, .args = args});
+        put(trace, (struct chrome_event){
+                       .phase = 'i', .name = "marks lost", .time = until, .tid = trace->pid, .args = args});
     }
     chrome_trace_end(&trace->chrome);
 

@@ -14,6 +14,8 @@ struct marks_tally {
 
 /* No time in it may be before the base. It keeps within about that many bytes. NULL if memory ran out. */
 struct marks_trace *marks_trace_new(FILE *out, uint32_t pid, const char *name, uint64_t base, uint64_t cap);
+/* Says which of the process's areas the marks that follow are from, since each numbers its own spans. */
+void marks_trace_set_source(struct marks_trace *trace, size_t source);
 /* A span that began before from is cut there. Returns false once the trace is full. */
 bool marks_trace_add(struct marks_trace *trace, const struct mark *mark, uint64_t from);
 /* Adds a span that was still open at until. */

@@ -23,14 +23,16 @@ static bool cannot_fault(int file)
     struct statfs system;
     struct stat status;
 
-    return seals >= 0 && seals & F_SEAL_SHRINK && fstatfs(file, &system) == 0 && system.f_type == TMPFS_MAGIC &&
-           fstat(file, &status) == 0 && status.st_size == sizeof(struct marks_area);
+    return seals >= 0 && seals & F_SEAL_SHRINK && fstatfs(file, &system) == 0 &&
+           system.f_type == TMPFS_MAGIC && fstat(file, &status) == 0 &&
+           status.st_size == sizeof(struct marks_area);
 }
 
 static int64_t read_skew(int proc)
 {
     AUTO_BUFFER struct buffer offsets = {0};
-    char *field = file_read(proc, "timens_offsets", 4096, &offsets) ? NULL : strstr(offsets.data, "monotonic");
+    char *field =
+        file_read(proc, "timens_offsets", 4096, &offsets) ? NULL : strstr(offsets.data, "monotonic");
     uint64_t seconds = field ? strtoll(field + strlen("monotonic"), &field, 10) : 0;
 
     return field ? (int64_t)(seconds * SECOND + strtoull(field, NULL, 10)) : 0;
@@ -43,9 +45,11 @@ int marks_share_open(const struct target *target, const struct mapping *mapping,
     char path[32];
 
     if (readable < 0)
-        return error_set(error, ENOENT, "its marks cannot be opened: the process has ended, or this is not root");
+        return error_set(error, ENOENT,
+                         "its marks cannot be opened: the process has ended, or this is not root");
     if (!cannot_fault(readable))
-        return error_set(error, EPROTO, "its marks are not in a sealed file of the size that this version uses");
+        return error_set(error, EPROTO,
+                         "its marks are not in a sealed file of the size that this version uses");
     snprintf(path, sizeof(path), "/proc/self/fd/%d", readable);
 
     AUTO_FD int file = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK);

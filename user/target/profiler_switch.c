@@ -32,7 +32,8 @@ static bool find_path(const struct target *target, char path[PATH_MAX])
     return false;
 }
 
-/* Only a file that the job could write itself. Those of /proc and /sys pass for regular, but take no blocks. */
+/* Only a file that the job could write itself. Those of /proc and /sys pass for regular, but take no blocks.
+ */
 static int open_if_its_own(const struct target *target, const char *path)
 {
     AUTO_FD int location = file_locate_in_root(target->root, path);
@@ -55,8 +56,8 @@ static int replace_text(int file, const char *text, size_t size)
 {
     struct stat before, after;
 
-    if (fstat(file, &before) || pwrite(file, text, size, 0) != (ssize_t)size || ftruncate(file, (off_t)size) ||
-        fstat(file, &after))
+    if (fstat(file, &before) || pwrite(file, text, size, 0) != (ssize_t)size ||
+        ftruncate(file, (off_t)size) || fstat(file, &after))
         return -EIO;
     if (after.st_mtime <= before.st_mtime)
         futimens(file, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {.tv_sec = before.st_mtime + 1}});
@@ -69,8 +70,8 @@ static void set_member(cJSON *config, const char *name, int64_t value)
     json_add_integer(config, name, value);
 }
 
-int profiler_switch_on(struct profiler_switch *state, const struct target *target, uint64_t duration, int level,
-                       struct error *error)
+int profiler_switch_on(struct profiler_switch *state, const struct target *target, uint64_t duration,
+                       int level, struct error *error)
 {
     AUTO_BUFFER struct buffer before = {0};
     char path[PATH_MAX];
@@ -81,7 +82,8 @@ int profiler_switch_on(struct profiler_switch *state, const struct target *targe
     AUTO_FD int file = open_if_its_own(target, path);
     if (file < 0)
         return error_set(error, -file, "%s: %s", path,
-                         file == -EPERM ? "not a file that the job's user owns and may write" : strerror(-file));
+                         file == -EPERM ? "not a file that the job's user owns and may write"
+                                        : strerror(-file));
 
     AUTO_JSON cJSON *config = file_read_fd(file, MAX_CONFIG, 0, &before) ? NULL : cJSON_Parse(before.data);
     if (!json_member(config, "enable"))
@@ -111,7 +113,8 @@ void profiler_switch_off(struct profiler_switch *state)
 
     if (!state->written)
         return;
-    if (lseek(state->file, 0, SEEK_SET) == 0 && file_read_fd(state->file, strlen(state->written), 0, &now) == 0 &&
+    if (lseek(state->file, 0, SEEK_SET) == 0 &&
+        file_read_fd(state->file, strlen(state->written), 0, &now) == 0 &&
         strcmp(now.data, state->written) == 0)
         replace_text(state->file, state->before.data, state->before.size);
     close(state->file);
