@@ -6,7 +6,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from rig.marks import Profile, await_listener
+from rig.marks import VENDORS, Profile, await_listener, service_job
 from rig.node import Node
 from rig.paths import BUILD
 
@@ -38,6 +38,20 @@ def report(state, loop, target):
         )
 
 
+def report_probed(node):
+    """Few enough calls that the agent keeps its probes on."""
+    job = service_job(node, libraries=VENDORS)
+    timing = "import timeit; timeit.timeit(lambda: lib.{}, number=200) / 200 * 1e9"
+    probed, bare = (
+        [job(timing.format(call)) for _ in range(ROUNDS)] for call in ("MarkEvent(b'{}')", "IsEnable(20)")
+    )
+    cost = statistics.median(probed)
+    ratio = cost / statistics.median(bare)
+    print(
+        f"{'MarkEvent from Python, probed in the stand-in':<52}{cost:9.5g} ns {ratio:.1f} times an unprobed call"
+    )
+
+
 def main():
     with tempfile.TemporaryDirectory() as directory, closing(Node(Path(directory))) as node:
         loop, pair = (node.start(LOOP, threads).waiting() for threads in (1, 2))
@@ -51,6 +65,7 @@ def main():
         report("profiled", loop, 1000)
         profile.process.popen.terminate()
         profile.process.finish()
+        report_probed(node)
 
 
 if __name__ == "__main__":

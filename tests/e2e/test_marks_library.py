@@ -53,7 +53,7 @@ def test_the_file_sets_level_domains_and_what_the_getters_say(node):
     config = {
         "enable": 1,
         "prof_dir": "/data/prof",
-        "profiler_level": "detailed",
+        "profiler_level": " detailed ",
         "domain": " Request ; KVCache;",
         "acl_task_time": 3,
         "acl_prof_task_time_level": "L1;10",

@@ -16,8 +16,8 @@
 #define LEASE (30 * SECOND)
 #define POLICY_REST (10 * MINUTE)
 #define LONGEST_COLLECTION (120 * MINUTE)
-/* A probed call takes some microseconds, so this is a few percent of one processor. */
-#define MOST_CALLS_A_SECOND 10000
+/* A probed call takes up to some 15 microseconds, so this is at most 5% of one processor. */
+#define MOST_CALLS_A_SECOND 3000
 #define RATE_WINDOW (2 * SECOND)
 
 struct recording {

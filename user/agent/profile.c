@@ -170,25 +170,28 @@ static void read_mark(void *context, const struct mark *mark)
         marks_trace_add_open(profile->trace, mark, profile->from, profile->until);
 }
 
+static void read_source(struct profile *profile, size_t source, uint64_t now)
+{
+    struct marks_cursor *cursor = &profile->cursors[source];
+
+    profile->reading = source;
+    marks_trace_set_source(profile->trace, source);
+    marks_read(&profile->sources->views[source], cursor, now, read_mark, profile);
+    if (!profile->from)
+        cursor->lost = 0;
+}
+
 /* The source of steps goes first, since those say where the trace begins and ends. */
 static void read_sources(struct profile *profile, uint64_t now)
 {
-    bool has_steps[MAX_SOURCES];
-
     marks_sources_drain(profile->sources);
     profile->horizon = clock_now() + MINUTE;
     for (size_t i = 0; i < profile->count; i++)
-        has_steps[i] = LOAD(profile->sources->views[i].area->step_source);
-    for (size_t turn = 0; turn < 2 * profile->count; turn++) {
-        size_t i = profile->reading = turn % profile->count;
-        uint64_t lost = profile->cursors[i].lost;
-
-        if (has_steps[i] != (turn < profile->count))
-            continue;
-        marks_trace_set_source(profile->trace, i);
-        marks_read(&profile->sources->views[i], &profile->cursors[i], now, read_mark, profile);
-        profile->cursors[i].lost = profile->from ? profile->cursors[i].lost : lost;
-    }
+        if (LOAD(profile->sources->views[i].area->step_source))
+            read_source(profile, i, now);
+    for (size_t i = 0; i < profile->count; i++)
+        if (!LOAD(profile->sources->views[i].area->step_source))
+            read_source(profile, i, now);
 }
 
 static bool is_ready(const struct profile *profile, uint64_t now)

@@ -82,7 +82,7 @@ static bool recently_mapped_driver(const struct roster *roster, const struct who
         const struct news *news = roster->recent[i];
 
         if (news && news->pid == who->pid && news->time >= who->born_ns &&
-            libraries_wants(roster->services->libraries, news->path))
+            (libraries_wants(roster->services->libraries, news->path) || marks_tap_wants(news->path)))
             return true;
     }
     return false;

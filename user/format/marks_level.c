@@ -15,10 +15,13 @@ static const struct {
 
 int marks_level(const char *text)
 {
-    size_t digits = strspn(text, "0123456789");
+    const char *word = text + strspn(text, " ");
+    size_t length = strcspn(word, " ");
 
+    if (!length || word[length + strspn(word + length, " ")])
+        return -EINVAL;
     for (size_t i = 0; i < COUNT(levels); i++)
-        if (strcasecmp(text, levels[i].name) == 0)
+        if (strncasecmp(word, levels[i].name, length) == 0 && !levels[i].name[length])
             return levels[i].level;
-    return digits && digits < 10 && !text[digits] ? (int)strtol(text, NULL, 10) : -EINVAL;
+    return length < 10 && strspn(word, "0123456789") == length ? (int)strtol(word, NULL, 10) : -EINVAL;
 }

@@ -130,7 +130,7 @@ static void read_member(struct parser *parser, const struct value *value)
     for (size_t i = 0; i < COUNT(plain); i++)
         if (strcmp(key, plain[i].key) == 0 && plain[i].integer)
             read_integer(parser, value, plain[i].most, plain[i].integer);
-        else if (strcmp(key, plain[i].key) == 0)
+        else if (strcmp(key, plain[i].key) == 0 && plain[i].truth)
             read_truth(parser, value, plain[i].truth);
     if (strcmp(key, "enable") == 0)
         read_enable(parser, value);

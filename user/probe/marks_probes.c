@@ -110,7 +110,7 @@ static int attach(struct marks_probes *probes, const struct marks_sites *sites, 
 int marks_probes_new(struct kernel *kernel, int file, const struct marks_probes_options *options,
                      struct marks_probes **probes, struct error *error)
 {
-    struct marks_sites sites;
+    struct marks_sites sites = {0};
     struct stat status;
     int result = fstat(file, &status) ? error_errno(error, "cannot read it")
                                       : elf_file_ask(MARKS_SITES_HELPER, file, &sites, sizeof(sites), error);
