@@ -47,9 +47,7 @@ def report_probed(node):
     )
     cost = statistics.median(probed)
     ratio = cost / statistics.median(bare)
-    print(
-        f"{'MarkEvent from Python, probed in the stand-in':<52}{cost:9.5g} ns {ratio:.1f} times an unprobed call"
-    )
+    print(f"{'MarkEvent from Python, probed in the stand-in':<52}{cost:9.5g} ns {ratio:.1f} unprobed calls")
 
 
 def main():

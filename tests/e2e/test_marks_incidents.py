@@ -80,9 +80,8 @@ def test_a_killed_job_older_than_the_agent_keeps_its_count_of_steps(node):
     wait_for(lambda: job("id = call('RangeStartA', b'idle', 0); call('RangeEnd', id); id") == 1)
     job("for _ in range(9): call('RangeEnd', call('RangeStartA', b'step start', 0))")
     node.start_agent()
-    job(
-        "call('RangeStartA', b'\"step start\"', 0); call('DomainRangeStartA', call('DomainCreateA', b'comm'), b'reduce', 0)"
-    )
+    job("call('RangeStartA', b'\"step start\"', 0)")
+    job("call('DomainRangeStartA', call('DomainCreateA', b'comm'), b'reduce', 0)")
     os.kill(job.pid, signal.SIGKILL)
     job.process.finish()
     marks = node.final_incident()["marks"]
@@ -200,9 +199,8 @@ def test_the_jobs_text_stays_text_and_a_crowded_table_is_counted(node):
     node.start_agent()
     job = service_job(node).heard()
     job("for _ in range(3000): lib.StartSpanWithName(b'leaked')")
-    job(
-        r"""lib.MarkEvent(b'{"rid": "a\\nBLAME\\u001b[2J"}'); lib.StartSpanWithName(b'\x1b[31m\xff\nDO NOW' * 99)"""
-    )
+    job(r"""lib.MarkEvent(b'{"rid": "a\\nBLAME\\u001b[2J"}')""")
+    job(r"""lib.StartSpanWithName(b'\x1b[31m\xff\nDO NOW' * 99)""")
     marks = job.crash()["marks"]
     assert (marks["span_count"], marks["lost"], len(marks["spans"])) == (2048, 3001 - 2048, 64)
     screen = node.read("why")
@@ -216,7 +214,9 @@ def test_an_area_full_of_noise_harms_neither_the_agent_nor_the_incident(node):
     node.start_agent("--profile-on-anomaly", "1s")
     job = service_job(node, {"enable": 1}).heard()
     line = next(
-        line for line in Path(f"/proc/{job.pid}/maps").open() if "rw-s" in line and "faultline" in line
+        line
+        for line in Path(f"/proc/{job.pid}/maps").read_text().splitlines()
+        if "rw-s" in line and "faultline" in line
     )
     start, end = (int(part, 16) for part in line.split()[0].split("-"))
     job(f"for _ in range(20): ctypes.memmove({start}, os.urandom({end - start}), {end - start})")
@@ -295,9 +295,7 @@ def test_without_the_policy_an_anomaly_switches_nothing_on(node):
 def test_a_collection_that_the_config_file_begins_is_kept_to_its_step_limit(node):
     node.start_agent()
     job = service_job(node, {"enable": 1, "profiler_step_num": 2}).heard()
-    job(
-        "for step in range(1, 5): Profiler().span_start(f'work {step}').span_end(); lib.SetProfilerCurrentStep(step)"
-    )
+    job("for n in range(1, 5): Profiler().span_start(f'work {n}').span_end(); lib.SetProfilerCurrentStep(n)")
     node.agent.expect("2 spans")
     [path] = (node.state / "profiles").iterdir()
     assert named(read_trace(path), "X") == ["work 1", "work 2"]

@@ -11,11 +11,33 @@ import pytest
 from rig.marks import LIBRARY, OURS, Job, service_job
 from rig.process import wait_for
 
-ABI = """StartSpanWithName StartSpan MarkSpanAttr EndSpan MarkEvent SpanEndEx MarkEventEx StartServerProfiler
-StopServerProfiler IsEnable IsValidDomain AddMetaInfo GetProfPath GetAclTaskTimeLevel GetAclProfAicoreMetrics
-GetTorchProfStepNum GetTorchProfStack GetTorchProfModules GetTorchProfilerEnable SetProfilerCurrentStep
-GetProfilerCurrentStep RegisterProfilerStartCallback RegisterProfilerStopCallback
-RegisterProfilerStartMetricCallback RegisterProfilerStopMetricCallback""".split()
+ABI = [
+    "StartSpanWithName",
+    "StartSpan",
+    "MarkSpanAttr",
+    "EndSpan",
+    "MarkEvent",
+    "SpanEndEx",
+    "MarkEventEx",
+    "StartServerProfiler",
+    "StopServerProfiler",
+    "IsEnable",
+    "IsValidDomain",
+    "AddMetaInfo",
+    "GetProfPath",
+    "GetAclTaskTimeLevel",
+    "GetAclProfAicoreMetrics",
+    "GetTorchProfStepNum",
+    "GetTorchProfStack",
+    "GetTorchProfModules",
+    "GetTorchProfilerEnable",
+    "SetProfilerCurrentStep",
+    "GetProfilerCurrentStep",
+    "RegisterProfilerStartCallback",
+    "RegisterProfilerStopCallback",
+    "RegisterProfilerStartMetricCallback",
+    "RegisterProfilerStopMetricCallback",
+]
 LOG_CALLBACKS = """
 log = []
 for kind in ["Stop", "StopMetric", "Start", "StartMetric"]:

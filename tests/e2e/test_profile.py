@@ -30,7 +30,8 @@ def test_it_switches_collection_on_and_off_and_writes_what_was_marked(node, libr
     job("""
 lib.AddMetaInfo(b"model", b"llama")
 Profiler().res("r1").event("httpReq")
-Profiler().domain("Execute").res(["r1", "r2"]).metric("batch", 2).attr("pad", "x" * 3000).span_start("forward").span_end()
+batch = Profiler().domain("Execute").res(["r1", "r2"]).metric("batch", 2).attr("pad", "x" * 3000)
+batch.span_start("forward").span_end()
 lib.SpanEndEx(b"sample", b"Engine", b'{"at": 1766670000123456789}', lib.StartSpan())
 lib.MarkEventEx(b"odd \\x1b", b"Engine", b"not JSON")
 Profiler().res("r1").event("httpRes")

@@ -1,4 +1,4 @@
-"""The marks library under NVIDIA's NVTX headers, PyTorch's wheel, and the service profiler's hooks for vLLM."""
+"""The marks library under the NVTX headers, PyTorch's wheel, and the service profiler's hooks for vLLM."""
 
 from rig.marks import (
     LIBRARY,
@@ -61,7 +61,8 @@ hooks = runpy.run_path(f"{folder}/vllm_profiler/vllm_v1/request_hookers.py", run
 for name in ("answered", "decoding", "waiting"):
     asyncio.run(hooks["add_request_async"](mock.AsyncMock(), None, name, "prompt"))
 state = Thing(prompt_token_ids=[1], stats=None)
-outputs = [Thing(request_id="answered", finish_reason="stop"), Thing(request_id="decoding", finish_reason=None)]
-hooks["process_outputs"](lambda *_: None, Thing(request_states={"answered": state, "decoding": state}), outputs)
+reasons = {"answered": "stop", "decoding": None}
+outputs = [Thing(request_id=name, finish_reason=reason) for name, reason in reasons.items()]
+hooks["process_outputs"](lambda *_: None, Thing(request_states=dict.fromkeys(reasons, state)), outputs)
 """)
     assert request_ids(job.crash()) == ["decoding", "waiting"]
