@@ -391,6 +391,7 @@ static int start(struct agent *agent, struct error *error)
     services->window = settings->window;
     services->step_rules = settings->step_rules;
     services->recorder = agent->recording ? agent->recording->recorder : NULL;
+    services->profile_span = settings->profile_span;
     services->keeps_stderr = settings->keeps_stderr;
     if ((result = kernel_new(&options, &services->kernel, error)) ||
         (!agent->recording &&

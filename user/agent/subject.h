@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/coverage.h"
+#include "agent/marks_tap.h"
 #include "agent/sitebook.h"
 #include "agent/stderr_tap.h"
 #include "incident/casualty.h"
@@ -13,6 +14,7 @@ struct subject {
     struct stderr_tap tap;
     struct holder holder;
     struct sitebook *sitebook; /* may be NULL */
+    struct marks_tap *marks;   /* may be NULL */
     struct history history;
     uint64_t ledger; /* of its row in BPF; zero until it has one */
     uint64_t job;

@@ -68,7 +68,7 @@ static void publish_status(struct watch *watch)
         .job = subject->job,
         .needs_checks = (subject->ledger && armed_needs_checks(&watch->inquiry)) ||
                         scrutiny_is_under_way(&watch->audit.scrutiny) ||
-                        aftermath_is_awaited(&watch->inquiry),
+                        aftermath_is_awaited(&watch->inquiry) || marks_tap_is_busy(subject->marks),
         .has_both_modes = subject->target.identity.arming.waits && subject->target.identity.arming.dumps,
         .is_rank = subject_is_rank(subject) && !watch->inquiry.failure && !watch->inquiry.has_ended,
         .has_rank_number = *subject->target.identity.rank,
@@ -126,6 +126,8 @@ static void prepare_for_failure(struct watch *watch)
         return;
     stderr_tap_open(&subject->tap, subject->services, target, subject->ledger);
 
+    marks_tap_update(subject);
+
     struct interpreter python = target->python;
     if (interpreter_find(&python, &target->mappings, target->identity.executable, target->proc,
                          target->root) &&
@@ -134,6 +136,21 @@ static void prepare_for_failure(struct watch *watch)
     pthread_mutex_lock(&watch->target_lock);
     target->python = python;
     pthread_mutex_unlock(&watch->target_lock);
+}
+
+static void record_pool_event(void *context, const struct memory_event *event)
+{
+    const struct subject *subject = context;
+
+    recorder_add_event(subject->services->recorder, subject->ledger, event);
+}
+
+static void follow_pools(struct subject *subject,
+                         void (*sink)(void *context, const struct memory_event *event))
+{
+    if (subject->services->recorder && subject->marks)
+        recorder_count_losses(subject->services->recorder, marks_tap_follow_memory(subject, sink, subject),
+                              0);
 }
 
 static void probe(struct watch *watch)
@@ -152,6 +169,8 @@ static void probe(struct watch *watch)
         subject->sitebook = sitebook_new(services->kernel, &subject->target, &watch->target_lock);
         escalator_arm(services->escalator, &subject->target, &watch->inquiry.custody);
     }
+    marks_tap_share(subject);
+    follow_pools(subject, record_pool_event);
     coverage_extend(&subject->coverage, services, &subject->target, &subject->history);
     subject_publish(subject);
     prepare_for_failure(watch);
@@ -268,6 +287,7 @@ static void end(struct watch *watch)
     inquiry_clear(&watch->inquiry);
     overflows_clear(&watch->overflows);
     failure_clear(&watch->failure);
+    scrutiny_stop(&watch->audit.scrutiny, subject);
     audit_clear(&watch->audit);
     exam_stand_down(&watch->exam);
     coverage_clear(&subject->coverage, services, &subject->tap.probe);
@@ -276,6 +296,8 @@ static void end(struct watch *watch)
     if (subject_refresh(subject) && target_is_alive(&subject->target))
         subject->tap.ledger = 0;
     stderr_tap_close(&subject->tap, services);
+    follow_pools(subject, NULL);
+    marks_tap_close(subject);
     sitebook_settle(subject->sitebook);
     if (services->recorder && subject->ledger)
         recorder_add_process(services->recorder, &subject->holder, &subject->state, subject->sitebook);
@@ -293,7 +315,7 @@ static void add_mapping(struct watch *watch, const struct mapping *mapping)
         kernel_count_loss(watch->subject.services->kernel, LOSS_MAPPING_RING, 1);
     pthread_mutex_unlock(&watch->target_lock);
     /* The loader maps a linked driver before the C library. */
-    if (stderr_tap_can_use(mapping))
+    if (stderr_tap_can_use(mapping) || marks_tap_wants(mapping->path))
         prepare_for_failure(watch);
 }
 
@@ -342,6 +364,7 @@ static void act_on(struct watch *watch, struct news *news)
             armed_check(&watch->inquiry, true);
         return inquiry_stall(&watch->inquiry, &news->standstill);
     case NEWS_ARMED_CHECK:
+        marks_tap_update(subject);
         scrutiny_check(&watch->audit.scrutiny, subject);
         aftermath_look(&watch->inquiry, false);
         return armed_needs_checks(&watch->inquiry) ? armed_check(&watch->inquiry, false) : (void)0;

@@ -17,6 +17,7 @@ struct casualty *casualty_copy(const struct casualty *casualty)
     copy->debugger.threads = stacks_copy(&casualty->debugger.threads);
     copy->debugger.device_state = cJSON_Duplicate(casualty->debugger.device_state, true);
     copy->details = cJSON_Duplicate(casualty->details, true);
+    copy->marks = cJSON_Duplicate(casualty->marks, true);
     return copy;
 }
 
@@ -27,6 +28,7 @@ void casualty_free(struct casualty *casualty)
     stacks_free(&casualty->stacks);
     debugger_report_clear(&casualty->debugger);
     cJSON_Delete(casualty->details);
+    cJSON_Delete(casualty->marks);
     free(casualty);
 }
 
