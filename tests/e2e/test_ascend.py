@@ -11,7 +11,7 @@ from rig.container import USER
 from rig.memory_job import ledger_of
 from rig.node import FAILED, GDB, await_probes, functions, timeline
 from rig.paths import JOB_ASCEND, LIBASCENDCL
-from rig.process import state_of, wait_for
+from rig.process import state_of, tracer_of, wait_for
 
 LAYOUTS = {
     "8.1": LIBASCENDCL,
@@ -151,6 +151,7 @@ def test_the_crash_reporters_ptrace_is_part_of_the_crash(node, dumper):
     node.await_incident()
     if dumper == "wedge":
         wait_for(lambda: state_of(job.pid) == "t")
+        node.cleanups.callback(os.kill, tracer_of(job.pid), signal.SIGKILL)
         bystander = node.start_probed("init", "launch=busy:600000", "sync", start_new_session=True)
         node.await_incident(lambda incident: incident["process"]["pid"] == bystander.pid)
     else:
