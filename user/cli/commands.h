@@ -7,6 +7,8 @@ int command_why(char **argv);
 int command_doctor(char **argv);
 int command_stuck(char **argv);
 int command_decode(char **argv);
+int command_import(char **argv);
+int command_analyze(char **argv);
 int command_bundle(char **argv);
 int command_arm(char **argv);
 int command_attach(char **argv);

@@ -24,6 +24,8 @@ static const struct {
     {"attach", command_attach, "attach cuda-gdb to running processes, with no agent"},
     {"arm", command_arm, "run a job so that its next fault keeps the kernel, line and thread"},
     {"decode", command_decode, "explain a GPU core, a cuda-gdb transcript or a kernel log"},
+    {"import", command_import, "turn a profiler's memory events into a MemScope database"},
+    {"analyze", command_analyze, "find the peak, leaks and churn in a memory timeline, and draw it"},
     {"bundle", command_bundle, "pack one incident into a file for a ticket"},
     {"doctor", command_doctor, "check what works on this machine, and what a probe costs"},
 };

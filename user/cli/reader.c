@@ -6,6 +6,12 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
+static bool names_output(const struct reader *reader, const char *word)
+{
+    return (reader->takes & TAKES_OUTPUT && (strcmp(word, "-o") == 0 || text_is_flag(word, "--output"))) ||
+           (reader->takes & TAKES_HTML && text_is_flag(word, "--html"));
+}
+
 /* Keeps the flags that say where the store is, for settings_read(), which knows the config file too. */
 static int read_words(struct reader *reader, char **argv, struct error *error)
 {
@@ -25,8 +31,7 @@ static int read_words(struct reader *reader, char **argv, struct error *error)
             reader->threads = true;
         } else if (reader->takes & TAKES_ALL && strcmp(*word, "--all") == 0) {
             reader->all = true;
-        } else if (reader->takes & TAKES_OUTPUT &&
-                   (strcmp(*word, "-o") == 0 || text_is_flag(*word, "--output"))) {
+        } else if (names_output(reader, *word)) {
             if (!strchr(*word, '=') && !word[1])
                 return error_set(error, EINVAL, "%s needs a FILE", *word);
             reader->output = strchr(*word, '=') ? strchr(*word, '=') + 1 : *++word;

@@ -11,6 +11,7 @@ enum {
     TAKES_ALL = 1 << 2,
     TAKES_OUTPUT = 1 << 3,
     TAKES_DEBUGGER = 1 << 4,
+    TAKES_HTML = 1 << 5, /* it sets output */
 };
 
 struct reader {
