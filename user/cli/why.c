@@ -4,7 +4,9 @@
 
 #include "cli/commands.h"
 #include "cli/reader.h"
+#include "cli/source_flags.h"
 #include "report/bundle.h"
+#include "report/page.h"
 #include "report/screen.h"
 
 /* A pod's name may also be a directory's, or a script's. */
@@ -22,6 +24,9 @@ static int explain(struct reader *reader, struct error *error)
     int result = names_a_bundle(reader->key) ? bundle_read(reader->key, &incident, error)
                                              : reader_find(reader, &incident, error);
 
+    if (!result && reader->output)
+        result = source_flags_protect(reader->key, reader->output, error)
+                     ?: page_write(reader->output, PAGE_INCIDENT, incident, error);
     if (!result && reader->json)
         reader_print_json(incident);
     else if (!result)
@@ -32,17 +37,18 @@ static int explain(struct reader *reader, struct error *error)
 int command_why(char **argv)
 {
     struct reader reader = {
-        .usage = "Usage: faultline why [ID|PID|POD|JOB|CONTAINER|BUNDLE] [--threads] [--json] [--state-dir "
-                 "DIR]\n\n"
-                 "Explains the latest incident that matches, the latest of all, or the one in a bundle. "
-                 "--threads\n"
-                 "adds every process, thread and frame. The agent need not be running.\n\n"
+        .usage = "Usage: faultline why [ID|PID|POD|JOB|CONTAINER|BUNDLE] [--threads] [--json] [--html FILE]\n"
+                 "                     [--state-dir DIR]\n\n"
+                 "Explains the latest incident that matches, the latest of all, or the one in a bundle.\n"
+                 "--threads adds every process, thread and frame. --html also writes all of it as one page.\n"
+                 "The agent need not be running.\n\n"
                  "Examples:\n"
                  "  faultline why\n"
                  "  faultline why 88121 --threads\n"
                  "  faultline why llama-ft-0 --json\n"
+                 "  faultline why --html incident.html\n"
                  "  faultline why faultline-7f3a91c2d04e.tar.gz",
-        .takes = TAKES_KEY | TAKES_THREADS,
+        .takes = TAKES_KEY | TAKES_THREADS | TAKES_HTML,
         .read = explain,
     };
 

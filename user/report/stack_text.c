@@ -14,8 +14,10 @@ void stack_text_frame(FILE *out, const cJSON *frame)
         fputs(text_basename(json_text(frame, json_member(frame, "file") ? "file" : "address")), out);
     const char *function = json_text(frame, "function");
     size_t shown = text_prefix(function, LONGEST_NAME);
+    bool has_place =
+        json_member(frame, "file") || json_member(frame, "module") || json_member(frame, "address");
     if (*function)
-        fprintf(out, " in %.*s%s", (int)shown, function, function[shown] ? "..." : "");
+        fprintf(out, "%s%.*s%s", has_place ? " in " : "", (int)shown, function, function[shown] ? "..." : "");
 }
 
 void stack_text_frames(FILE *out, const char *label, const cJSON *frames, int most)

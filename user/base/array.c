@@ -1,0 +1,20 @@
+#include "base/array.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void *array_append(struct array *array, size_t item_size, size_t most)
+{
+    if (array->count >= most)
+        return NULL;
+    if (array->count == array->capacity) {
+        size_t capacity = array->capacity ? 2 * array->capacity : 16;
+        void *items = reallocarray(array->items, capacity, item_size);
+
+        if (!items)
+            return NULL;
+        array->items = items;
+        array->capacity = capacity;
+    }
+    return memset((char *)array->items + array->count++ * item_size, 0, item_size);
+}

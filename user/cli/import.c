@@ -1,0 +1,199 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/reader.h"
+#include "cli/source_flags.h"
+#include "format/memscope_writer.h"
+#include "format/playback.h"
+#include "format/profile_readers.h"
+
+struct import {
+    uint64_t start, duration; /* zero if not given */
+    const char *output;
+    bool json;
+
+    struct profile *profile;
+    struct memscope_writer *writer;
+    uint64_t from, until;
+    uint64_t calls_until;
+    uint64_t written[MEMORY_OTHER + 1];
+};
+
+static int take_flag(void *context, int flag, const char *value, struct error *error)
+{
+    struct import *import = context;
+
+    if (flag == 's')
+        return source_flags_number("--start", value, 1, &import->start, error);
+    if (flag == 'd')
+        return source_flags_number("--duration", value, 1, &import->duration, error);
+    if (flag == 'o')
+        import->output = value;
+    import->json |= flag == 'j';
+    return 0;
+}
+
+static int choose_window(struct import *import, struct error *error)
+{
+    const struct profile *profile = import->profile;
+    uint64_t first = profile->base_time + profile->first_time,
+             last = profile->base_time + profile->last_start;
+
+    import->from = import->start > first ? import->start : first;
+    import->until = import->duration ? (import->start ?: first) + import->duration : UINT64_MAX;
+    import->calls_until = (import->start || import->duration) && last < import->until ? last : import->until;
+    if (import->from > last || import->until < first)
+        return error_set(error, ERANGE,
+                         "the window misses %s, whose events begin between %" PRIu64 " and %" PRIu64 " ns",
+                         profile->path, first, last);
+    return 0;
+}
+
+static bool crop(const struct import *import, struct memory_event *event)
+{
+    if (event->kind != MEMORY_CALL)
+        return event->time >= import->from && event->time <= import->until;
+
+    uint64_t end = event->time + event->size;
+    if (end < import->from || event->time > import->calls_until)
+        return false;
+    event->time = event->time > import->from ? event->time : import->from;
+    event->size = (end < import->calls_until ? end : import->calls_until) - event->time;
+    return true;
+}
+
+static const char *text_of(const struct import *import, uint32_t number)
+{
+    return number ? lexicon_text(import->profile->texts, number) : NULL;
+}
+
+static int write_entry(void *context, const struct moment *moment, struct error *error)
+{
+    struct import *import = context;
+    const struct profile_entry *entry = &moment->entry;
+    struct memory_event event = entry->event;
+    char step[40];
+
+    if (event.kind == MEMORY_OP_SPAN || !crop(import, &event))
+        return 0;
+
+    struct memscope_notes notes = {.event = text_of(import, entry->category),
+                                   .type = text_of(import, entry->type),
+                                   .name = text_of(import, entry->name),
+                                   .owner = text_of(import, entry->owner),
+                                   .attributes = text_of(import, entry->attributes),
+                                   .python_stack = text_of(import, SITE_PYTHON(event.site)),
+                                   .native_stack = text_of(import, SITE_NATIVE(event.site)),
+                                   .allocation_id = entry->allocation_id};
+    if (event.kind == MEMORY_STEP_OPEN && event.size) {
+        snprintf(step, sizeof(step), "\"step\":\"%" PRIu64 "\"", event.size - 1);
+        notes.attributes = step;
+    }
+    import->written[event.kind]++;
+    return memscope_writer_add_noted(import->writer, &event, &notes, error);
+}
+
+static void print_result(const struct import *import)
+{
+    AUTO_JSON cJSON *answer = cJSON_CreateObject();
+    const uint64_t *written = import->written;
+    uint64_t blocks = written[MEMORY_MALLOC] + written[MEMORY_FREE];
+    uint64_t steps = written[MEMORY_STEP] + written[MEMORY_STEP_OPEN];
+
+    json_add_text(answer, "path", import->output);
+    json_add_integer(answer, "memory_events", (int64_t)blocks);
+    json_add_integer(answer, "python_calls", (int64_t)written[MEMORY_CALL]);
+    json_add_integer(answer, "steps", (int64_t)steps);
+
+    cJSON *warnings = cJSON_AddArrayToObject(answer, "warnings");
+    for (size_t i = 0; i < import->profile->warning_count; i++)
+        json_add_text(warnings, NULL, import->profile->warnings[i].text);
+    if (import->json) {
+        reader_print_json(answer);
+        return;
+    }
+    log_line("imported %" PRIu64 " memory events, %" PRIu64 " Python calls and %" PRIu64 " steps", blocks,
+             written[MEMORY_CALL], steps);
+    puts(json_text(answer, "path"));
+}
+
+static int write_database(struct import *import, struct error *error)
+{
+    /* MemScope's rows are kept as they are, but for the device and size that Insight needs on a free. */
+    bool is_memscope = profile_is_memscope(import->profile);
+    struct playback playback = {.activity = "writing",
+                                .pairs_blocks = is_memscope,
+                                .finds_stacks = !is_memscope,
+                                .visit = write_entry,
+                                .context = import};
+    int result = memscope_writer_new_in(MEMSCOPE_CONVERTER, import->output, 0666, &import->writer, error);
+
+    result = result ?: playback_run(import->profile, &playback, error);
+    result = result ?: memscope_writer_finish(import->writer, error);
+    if (!result) {
+        memscope_warn_of_name(import->output);
+        if (memscope_writer_mixes_processes(import->writer))
+            log_line(
+                "warning: processes share a device; MindStudio Insight will keep their blocks apart, but "
+                "draw their totals as one curve");
+        print_result(import);
+    }
+    memscope_writer_free(import->writer);
+    return result;
+}
+
+static int run_import(void *context, const char *source, struct error *error)
+{
+    struct import import = *(struct import *)context;
+    AUTO_PROFILE struct profile *profile = NULL;
+    char usual[PATH_MAX + 64];
+    int result = source_flags_protect(source, import.output, error) ?: profile_read(source, &profile, error);
+
+    if (result)
+        return result;
+
+    int folder = (int)(profile->format == PROFILE_TORCH_NPU ? strlen(source)
+                                                            : (size_t)(text_basename(source) - source));
+    snprintf(usual, sizeof(usual), "%.*s%sdump_data/leaks_dump_%" PRIu64 ".db", folder, source,
+             folder && source[folder - 1] != '/' ? "/" : "", clock_to_wall(clock_now()));
+    import.output = import.output ?: usual;
+    import.profile = profile;
+    return choose_window(&import, error) ?: write_database(&import, error);
+}
+
+int command_import(char **argv)
+{
+    static const struct option options[] = {{"start", required_argument, NULL, 's'},
+                                            {"duration", required_argument, NULL, 'd'},
+                                            {"output_path", required_argument, NULL, 'o'},
+                                            {"output", required_argument, NULL, 'o'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    struct import import = {0};
+    struct source_flags flags = {
+        .usage =
+            "Usage: faultline import SOURCE [-s NS] [-d NS] [-o FILE.db] [--json]\n\n"
+            "Writes a MemScope database for MindStudio Insight, and prints its path. SOURCE is a torch_npu\n"
+            "profiler folder, a PyTorch trace (.json or .json.gz), or a MemScope CSV file or database.\n\n"
+            "  -s, --start NS          leave out what came before this Unix time\n"
+            "  -d, --duration NS       keep this long a stretch\n"
+            "  -o, --output_path FILE  default: dump_data/leaks_dump_NOW.db, in or beside SOURCE\n\n"
+            "Examples:\n"
+            "  faultline import worker0_20250109145043_ascend_pt\n"
+            "  faultline import trace.json.gz -d 2000000000 -o leaks_dump_1.db",
+        .letters = "s:d:o:",
+        .options = options,
+        .take = take_flag,
+        .run = run_import,
+        .context = &import,
+    };
+
+    return source_flags_run(&flags, argv);
+}

@@ -1,0 +1,27 @@
+/* Reads CSV a record at a time, with any line ends. */
+#pragma once
+
+#include "format/input.h"
+
+#define CSV_MAX_CELLS 256
+#define CSV_MAX_RECORD (1 << 20)
+
+/* Starts as zeros but for the input. */
+struct csv {
+    struct input *input;
+    size_t position; /* in the input's piece */
+    unsigned long lines;
+    bool is_after_return;
+
+    /* The last record. */
+    unsigned long line;
+    bool is_in_quotes; /* the file ended inside it */
+    bool has_line_end;
+    size_t count;
+    const char *cells[CSV_MAX_CELLS]; /* without the spaces around them */
+    char text[CSV_MAX_RECORD + 1];
+};
+
+/* Any of the separators ends a cell; *seen, if asked for, gets the first that did. Returns 1 for a
+ * record, 0 at the end, or a negative errno. */
+int csv_next(struct csv *csv, const char *separators, char *seen, struct error *error);
