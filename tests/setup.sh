@@ -84,7 +84,7 @@ for group; do
         debian g++
         conda_environment nvcc cuda-nvcc-impl=12.9 cuda-cudart-static=12.9 cuda-cudart-dev=12.9
         ;;
-    bench) debian bpftrace ;;
+    bench) debian bpftrace time ;;
     *)
         echo "unknown group: $group" >&2
         exit 2

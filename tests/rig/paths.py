@@ -12,6 +12,8 @@ LIBCUDA = BUILD / "sim/libcuda.so.1"
 LIBASCENDCL = BUILD / "sim/libascendcl.so"
 CACHE = Path(os.environ.get("FAULTLINE_CACHE", "/var/cache/faultline-tests"))
 CUDA_RELEASES = ["12.9", "13.2"]
+# Files that other tools wrote, which are not ours to ship. Tests that read them skip where they are absent.
+MEMORY_SAMPLES = REPOSITORY.parent / "shared/samples/memory"
 
 
 def cuda_gdb(release):

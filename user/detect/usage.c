@@ -31,6 +31,7 @@ static struct tally *count_block(struct usage *usage, const struct memory_event 
         table_count(usage->tallies) < USAGE_MAX_TALLIES ? table_obtain(usage->tallies, &key) : NULL;
     if (!tally)
         return NULL;
+    tally->number = tally->number ?: table_count(usage->tallies);
     settle(usage, tally);
     if (event->kind == MEMORY_MALLOC) {
         add(&tally->amounts.allocated, (struct amount){event->size, 1});

@@ -36,6 +36,7 @@ struct tally {
         uint32_t place, owner;
         uint64_t site;
     } key;
+    size_t number; /* in order of first use, from 1 */
     struct amounts amounts;
     uint64_t peak_serial; /* the peak that at_peak is of */
 };

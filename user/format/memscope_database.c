@@ -3,6 +3,7 @@
 #include <sqlite3.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/decimal.h"
@@ -88,20 +89,29 @@ static sqlite3_stmt *query(const struct reading *reading, const char *what, cons
     return statement;
 }
 
-static uint64_t estimate_rows(const struct reading *reading, const char *table)
+static uint64_t query_number(const struct reading *reading, const char *what, const char *table)
 {
-    sqlite3_stmt *statement = query(reading, "max(rowid)", table);
-    int64_t rows =
+    sqlite3_stmt *statement = query(reading, what, table);
+    int64_t number =
         statement && sqlite3_step(statement) == SQLITE_ROW ? sqlite3_column_int64(statement, 0) : 0;
 
     sqlite3_finalize(statement);
-    return (uint64_t)rows;
+    return (uint64_t)number;
+}
+
+static bool ends_inside_page(const struct reading *reading)
+{
+    uint64_t page = query_number(reading, "page_size", "pragma_page_size");
+    struct stat status;
+
+    return page && stat(reading->rows.profile->path, &status) == 0 && (uint64_t)status.st_size % page;
 }
 
 static int read_table(struct reading *reading, const char *table, int columns, row_taker *take)
 {
     struct profile *profile = reading->rows.profile;
-    struct progress progress = progress_begin("reading", estimate_rows(reading, table), LONG_TABLE);
+    struct progress progress =
+        progress_begin("reading", query_number(reading, "max(rowid)", table), LONG_TABLE);
     sqlite3_stmt *row = query(reading, "*", table);
     int result = row ? 0 : fail(reading), status = SQLITE_DONE;
 
@@ -113,6 +123,11 @@ static int read_table(struct reading *reading, const char *table, int columns, r
         progress_update(&progress, done);
     }
     progress_end(&progress);
+    /* SQLite reads the missing part of a page as zeros. */
+    if (result == -EINVAL && status == SQLITE_ROW && ends_inside_page(reading)) {
+        result = 0;
+        status = SQLITE_CORRUPT;
+    }
     if (!result && status == SQLITE_CORRUPT) {
         profile->is_cut_off = true;
         profile_warn(profile, "%s is cut off or damaged; the rows of %s before the damage were read",

@@ -211,7 +211,9 @@ static enum pool pool_of(const char *type, const char *owner)
 
 static uint32_t take_owner(struct row *row)
 {
-    uint32_t owner = keep(row, json_text(row->attributes, "owner"));
+    const char *text = json_text(row->attributes, "owner");
+    const char *implied = row->entry.event.pool < POOLS ? pool_names(row->entry.event.pool)->owner : NULL;
+    uint32_t owner = implied && strcmp(text, implied) == 0 ? 0 : keep(row, text);
     int64_t module;
     char name[32];
 

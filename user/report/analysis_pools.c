@@ -102,7 +102,7 @@ static int by_weight(const void *first, const void *second)
 
     return ORDER(weight(&b->amounts), weight(&a->amounts))
                ?: ORDER(b->amounts.allocated.bytes, a->amounts.allocated.bytes)
-               ?: ORDER(a->tally->key.site, b->tally->key.site) ?: ORDER(a->tally->key.owner, b->tally->key.owner);
+               ?: ORDER(a->tally->number, b->tally->number);
 }
 
 static int by_group(const void *first, const void *second)

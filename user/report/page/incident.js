@@ -11,8 +11,8 @@ function bar(share, colour) {
 
 function leakView(leak) {
   const points = list(leak.floors).map((floor) => [floor.offset_ms, floor.bytes, -1]).sort((a, b) => a[0] - b[0]);
-  // The last floor holds for as long as the one before it.
-  const end = points.length > 1 && 2 * points.at(-1)[0] - points.at(-2)[0];
+  // With room to show the last floor as a stair too.
+  const end = points.length > 1 && points.at(-1)[0] + (points.at(-1)[0] - points[0][0]) / 50;
 
   return section("Growth",
     figures(
