@@ -8,8 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import bench
-
+from rig.figures import report, rounds
 from rig.paths import FAULTLINE, MEMORY_SAMPLES
 
 SMALL, LARGE = 50_000_000, 500_000_000
@@ -98,16 +97,16 @@ def race(trace, database):
 
 
 def report_race(name, trace, database):
-    times = bench.rounds(race, trace, database)
-    bench.report(f"Import of {name}", [ours for _, ours in times], "s")
-    bench.report("  over Python's json.load", [ours / theirs for theirs, ours in times], "", 0.5)
+    times = rounds(race, trace, database)
+    report(f"Import of {name}", [ours for _, ours in times], "s")
+    report("  over Python's json.load", [ours / theirs for theirs, ours in times], "", 0.5)
 
 
 def report_growth(small, large, command, *flags):
-    pairs = bench.rounds(lambda: (measure(command, small, *flags), measure(command, large, *flags)))
-    bench.report(f"{command.title()} of a 500 MB trace", [seconds for _, (seconds, _) in pairs], "s")
-    bench.report("  over one of 50 MB", [second[0] / first[0] for first, second in pairs], "", 12)
-    bench.report("  most memory", [memory for _, (_, memory) in pairs], "MiB", 100)
+    pairs = rounds(lambda: (measure(command, small, *flags), measure(command, large, *flags)))
+    report(f"{command.title()} of a 500 MB trace", [seconds for _, (seconds, _) in pairs], "s")
+    report("  over one of 50 MB", [second[0] / first[0] for first, second in pairs], "", 12)
+    report("  most memory", [memory for _, (_, memory) in pairs], "MiB", 100)
 
 
 def main():
@@ -125,7 +124,7 @@ def main():
         report_growth(small, large, "import", "-o", database)
         report_growth(small, large, "analyze", "--html", folder / "page.html")
         write_trace(large, LARGE, [memory_events])
-        bench.report(
+        report(
             "Import of 500 MB of memory events alone",
             [measure("import", large, "-o", database)[1]],
             "MiB",

@@ -113,6 +113,13 @@ def test_flags_move_the_warm_up_and_the_age_of_a_leak(tmp_path):
     assert leaks(analyze(path, "--leak-steps", 3)) == TRAINING_LEAKS[:1]
 
 
+def test_a_recording_that_lost_events_makes_no_leak_claim(tmp_path):
+    path = training().row("SYSTEM", "LOST_EVENTS").save(tmp_path)
+
+    document = analyze(imported(path, tmp_path).path)
+    assert not document["leaks"] and "lost events" in document["warnings"][0]
+
+
 def test_each_process_has_its_own_steps(tmp_path):
     dump = training()
     dump.pid, dump.ranges = 9, 0

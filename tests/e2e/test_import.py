@@ -196,6 +196,20 @@ def test_a_trace_reads_the_same_however_it_was_saved(tmp_path, save):
     assert leaks(analyze(tmp_path / "saved")) == [(12, 64, 12), (13, 64, 13)]
 
 
+@pytest.mark.parametrize(
+    "flaw", ['"Library("test")\n(1): <module>"', '"config.py(0): \x01"', r'"C:\job\x.py"', "inf"]
+)
+def test_an_event_that_pytorch_wrote_as_bad_json_costs_only_itself(tmp_path, flaw):
+    events = [one for event in stepped_trace() for one in (span("python_function", "@", 1, 1), event)]
+    text = json.dumps({"traceEvents": events, "traceName": "@"}, indent=2)
+    (tmp_path / "flawed").write_text(text.replace('"@"', flaw))
+
+    document = analyze(tmp_path / "flawed")
+    assert (document["memory_events"], leaks(document)) == (5, [(12, 64, 12), (13, 64, 13)])
+    [warning] = document["warnings"]
+    assert "is not valid JSON at byte" in warning and f"left out: {len(stepped_trace()) + 1}," in warning
+
+
 def test_a_trace_comes_through_a_pipe(tmp_path):
     result = faultline("import", "-", "--json", input=json.dumps(stepped_trace()), cwd=tmp_path)
 

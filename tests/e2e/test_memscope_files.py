@@ -36,6 +36,8 @@ SAVED = {
     "columns moved": lambda text: rewrite(text, lambda row: ["note", *reversed(row)]).encode(),
     "digits grouped": lambda text: rewrite(text, grouped, delimiter=";").encode(),
     "pandas": lambda text: text.replace(",N/A", ",").replace(",42,0,", ",42,0.0,").encode(),
+    "no-break spaces": lambda text: text.replace("step start", "step\xa0start").encode(),
+    "every digit, with an exponent": lambda text: re.sub(r",(\d)(\d{18}),", r",\1.\2E+18,", text).encode(),
     "header repeated": lambda text: text.replace("\n4,", f"\n{HEADER}\n4,").encode(),
     "no last line end": lambda text: text.rstrip(",\n").encode(),
     "gzipped": lambda text: gzip.compress(text.encode()),
@@ -145,6 +147,21 @@ def test_a_damaged_csv_file_is_refused_by_line_and_cause(tmp_path, old, new, cau
     (tmp_path / "bad").write_text(training().text().replace(old, new))
 
     assert cause in refusal("analyze", tmp_path / "bad")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("0,MALLOC,PTA,", "0,MALLOC,NEW_POOL,", "no known pool"),
+        ("0,MALLOC,", "0,ALLOC,", "an Event other than"),
+        ("0,MALLOC,PTA,", "Total,,,", "not an event"),
+    ],
+)
+def test_a_row_that_is_not_understood_is_counted_aloud(tmp_path, old, new, cause):
+    (tmp_path / "odd").write_text(training().text().replace("\n" + old, "\n" + new))
+
+    document = analyze(tmp_path / "odd")
+    assert document["memory_events"] == 15 and cause in document["warnings"][0]
 
 
 def change_database(path, script):

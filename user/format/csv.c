@@ -5,6 +5,8 @@
 
 #define END (-1)
 #define FAILED (-2)
+#define NO_BREAK_LEAD 0xc2
+#define NO_BREAK_SPACE 0xa0
 
 /* Every kind of line end comes out as one "\n". Zeros, which a power cut leaves, are dropped. */
 static int next_byte(struct csv *csv, struct error *error)
@@ -28,17 +30,10 @@ static int next_byte(struct csv *csv, struct error *error)
     }
 }
 
-static size_t blank_before(const char *start, const char *end)
-{
-    if (end - start >= 2 && memcmp(end - 2, "\xc2\xa0", 2) == 0)
-        return 2;
-    return end > start && (end[-1] == ' ' || end[-1] == '\t');
-}
-
 static char *end_cell(struct csv *csv, char *start, char *end)
 {
-    for (size_t blank; (blank = blank_before(start, end));)
-        end -= blank;
+    while (end > start && (end[-1] == ' ' || end[-1] == '\t'))
+        end--;
     *end = '\0';
     if (csv->count < CSV_MAX_CELLS)
         csv->cells[csv->count++] = start + strspn(start, " \t");
@@ -67,6 +62,8 @@ int csv_next(struct csv *csv, const char *separators, char *seen, struct error *
                 *seen = (char)byte;
             start = end = end_cell(csv, start, end);
             may_quote = true;
+        } else if (byte == NO_BREAK_SPACE && previous == NO_BREAK_LEAD) {
+            end[-1] = ' ';
         } else {
             *end++ = (char)byte;
             may_quote = csv->is_in_quotes || (may_quote && byte == ' ');

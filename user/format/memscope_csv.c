@@ -145,7 +145,7 @@ int memscope_csv_read(struct profile *profile, struct input *input, struct error
     if (input->is_cut_off && !profile->is_cut_off)
         note_cut(sheet);
     if (sheet->notes)
-        profile_warn(profile, "%lu lines of %s are not events and were left out, the first at line %lu",
-                     sheet->notes, profile->path, sheet->first_note);
+        profile_warn(profile, "%s, line %lu: not an event; such lines were left out, %lu in all",
+                     profile->path, sheet->first_note, sheet->notes);
     return memscope_rows_finish(&sheet->rows, result, error);
 }

@@ -16,6 +16,7 @@
 #define SIXTEEN_DIGITS 1000000000000000
 #define NINETEEN_DIGITS 1000000000000000000
 #define FEWEST_ROUND_TIMES 8
+#define NARROW_SPACE "\xe2\x80\xaf"
 
 static const char *const column_names[COLUMNS] = {
     "ID",        "Event",     "Event Type", "Name", "Timestamp(ns)",      "Process Id",
@@ -67,13 +68,29 @@ static bool is_blank(const char *cell)
 
 static size_t group_mark_length(const char *text)
 {
-    return text_starts(text, "\xc2\xa0")       ? 2
-           : text_starts(text, "\xe2\x80\xaf") ? 3
-                                               : strspn(text, ",. '") == 1;
+    return text_starts(text, NARROW_SPACE) ? strlen(NARROW_SPACE) : strspn(text, ",. '") == 1;
+}
+
+/* -ERANGE where the exponent stands for digits that are gone. */
+static int parse_scientific(const char *text, const char *exponent, int64_t *value)
+{
+    char copy[48];
+
+    if (strlen(text) >= sizeof(copy))
+        return -EINVAL;
+    TEXT_COPY(copy, text);
+
+    char *point = strpbrk(copy, ".,");
+    long decimals = point ? exponent - text - (point - copy) - 1 : 0;
+    if (point)
+        *point = '.';
+    if (strtol(exponent + 1, NULL, 10) > decimals)
+        return -ERANGE;
+    return decimal_parse(copy, strlen(copy), 0, value) ? 0 : -EINVAL;
 }
 
 /* Every number here is whole, so a mark before three digits groups them, and one before zeros alone is a
- * decimal point. -ERANGE for a number with an exponent, which has lost digits. */
+ * decimal point. */
 static int parse_whole(const char *text, int64_t *value)
 {
     char digits[32], *end;
@@ -84,6 +101,8 @@ static int parse_whole(const char *text, int64_t *value)
         *value = (int64_t)strtoull(text, &end, 16);
         return *end || errno ? -EINVAL : 0;
     }
+    if (isdigit((unsigned char)*text) && strpbrk(text, "eE") && !text[strspn(text, "0123456789.,eE+")])
+        return parse_scientific(text, strpbrk(text, "eE"), value);
     text += *text == '\'';
     while (count < sizeof(digits)) {
         size_t mark = count && !isdigit((unsigned char)*text) ? group_mark_length(text) : 0;
@@ -94,8 +113,6 @@ static int parse_whole(const char *text, int64_t *value)
             break;
         digits[count++] = *text++;
     }
-    if (count && strpbrk(text, "eE") && !text[strspn(text, "0123456789.,eE+")])
-        return -ERANGE;
     if (*text == '.' || *text == ',')
         text += 1 + strspn(text + 1, "0");
     return !*text && decimal_parse(digits, count, 0, value) ? 0 : -EINVAL;
@@ -309,7 +326,9 @@ static int add_row(struct row *row)
         event->size = (uint64_t)number + 1;
     else if (says(cells[COLUMN_TYPE], PROFILE_OOM_TYPE) && peek_number(row, "req_size", &number))
         event->size = (uint64_t)number;
+    row->rows->profile->has_lost_events |= says(cells[COLUMN_TYPE], MEMSCOPE_LOSS_TYPE);
     row->rows->strange_pools += event->pool == POOLS;
+    row->rows->strange_events += event->kind == MEMORY_OTHER && json_member(row->attributes, "addr");
     if (result || event->pool == POOLS)
         return result;
     keep_attributes(row);
@@ -350,6 +369,14 @@ int memscope_rows_finish(struct memscope_rows *rows, int result, struct error *e
                      "no timestamp of %s has more than 15 digits that count, as when a spreadsheet has "
                      "rounded them; rows of one time were ordered by ID",
                      rows->profile->path);
+    if (rows->profile->has_lost_events)
+        profile_warn(rows->profile, "%s lost events as it was recorded, so no block in it is called a leak",
+                     rows->profile->path);
+    if (rows->strange_events)
+        profile_warn(rows->profile,
+                     "%" PRIu64 " rows of %s have an address, but an Event other than MALLOC, FREE or "
+                     "ACCESS; they count as no block",
+                     rows->strange_events, rows->profile->path);
     if (rows->strange_pools)
         profile_warn(rows->profile,
                      "%" PRIu64 " rows of %s have an Event Type that is no known pool, and were left out",

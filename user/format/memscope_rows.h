@@ -11,7 +11,7 @@ struct memscope_rows {
     struct array ranges; /* their starts and ends, held back until all are known */
     uint64_t count;
     uint64_t round_times; /* that have no more digits than a spreadsheet keeps */
-    uint64_t strange_pools;
+    uint64_t strange_pools, strange_events;
 };
 
 const char *memscope_column_name(enum memscope_column column);

@@ -31,7 +31,7 @@ struct counter {
 struct npu_calls {
     struct profile *profile;
     struct table *names, *counters;
-    struct spool *records;
+    struct sorter *records;
     uint32_t count;
     struct array open; /* of one thread's entries */
 };
@@ -52,7 +52,7 @@ struct npu_calls *npu_calls_new(struct profile *profile)
     calls->profile = profile;
     calls->names = table_new(sizeof(uint64_t), sizeof(struct named_key));
     calls->counters = table_new(sizeof(struct counter_key), sizeof(struct counter));
-    if ((calls->records = spool_new(sizeof(struct npu_call_record), RUN_RECORDS, compare_records)))
+    if ((calls->records = sorter_new(sizeof(struct npu_call_record), RUN_RECORDS, compare_records)))
         return calls;
     npu_calls_free(calls);
     return NULL;
@@ -64,7 +64,7 @@ void npu_calls_free(struct npu_calls *calls)
         return;
     table_free(calls->names);
     table_free(calls->counters);
-    spool_free(calls->records);
+    sorter_free(calls->records);
     free(calls->open.items);
     free(calls);
 }
@@ -88,7 +88,7 @@ int npu_calls_add(struct npu_calls *calls, struct npu_call_record record, struct
 {
     if ((record.order = calls->count++) == 2 * PROFILE_MAX_EVENTS)
         return refuse(calls, error);
-    return profile_check(calls->profile, spool_add(calls->records, &record), error);
+    return profile_check(calls->profile, sorter_add(calls->records, &record), error);
 }
 
 static struct counter *find_counter(struct npu_calls *calls, struct counter_key key)
@@ -156,10 +156,10 @@ static int leave(struct npu_calls *calls, size_t count, uint64_t time, struct er
 int npu_calls_finish(struct npu_calls *calls, struct error *error)
 {
     struct npu_call_record record, last = {0};
-    int result = profile_check(calls->profile, spool_rewind(calls->records), error);
+    int result = profile_check(calls->profile, sorter_rewind(calls->records), error);
     int more = 0;
 
-    for (; !result && (more = spool_next(calls->records, &record)) > 0; last = record) {
+    for (; !result && (more = sorter_next(calls->records, &record)) > 0; last = record) {
         if (record.tid != last.tid)
             result = leave(calls, SIZE_MAX, last.time, error);
         if (!result && (record.tag == NPU_PYTHON_CALL || record.tag == NPU_C_CALL))

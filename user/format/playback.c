@@ -137,12 +137,12 @@ static int play(struct profile *profile, const struct playback *playback, struct
                 struct enclosure *enclosure, struct error *error)
 {
     struct progress progress = progress_begin(playback->activity, profile->total, LONG_PROFILE);
-    int result = profile_check(profile, spool_rewind(profile->entries), error), more = 0;
+    int result = profile_check(profile, sorter_rewind(profile->entries), error), more = 0;
 
     for (uint64_t done = 0; !result; done++) {
         struct moment moment = {0};
 
-        if ((more = spool_next(profile->entries, &moment.entry)) <= 0)
+        if ((more = sorter_next(profile->entries, &moment.entry)) <= 0)
             break;
         progress_update(&progress, done);
         if (is_past_cut(profile, &moment.entry.event))

@@ -38,7 +38,7 @@ struct profile *profile_new(const char *path)
         return NULL;
     profile->path = path;
     profile->texts = lexicon_new();
-    profile->entries = spool_new(sizeof(struct profile_entry), RUN_ENTRIES, compare_entries);
+    profile->entries = sorter_new(sizeof(struct profile_entry), RUN_ENTRIES, compare_entries);
     if (!profile->texts || !profile->entries)
         profile_free(&profile);
     return profile;
@@ -49,7 +49,7 @@ void profile_free(struct profile **profile)
     if (!*profile)
         return;
     lexicon_free((*profile)->texts);
-    spool_free((*profile)->entries);
+    sorter_free((*profile)->entries);
     free(*profile);
     *profile = NULL;
 }
@@ -59,7 +59,7 @@ int profile_check(const struct profile *profile, int result, struct error *error
     if (result < 0)
         return error_set(error, -result,
                          "cannot sort the events of %s in %s: %s; set TMPDIR to another folder",
-                         profile->path, spool_folder(), strerror(-result));
+                         profile->path, sorter_folder(), strerror(-result));
     if (lexicon_is_full(profile->texts))
         return error_set(error, E2BIG, "%s has more distinct names and stacks than fit in %llu MiB",
                          profile->path, LEXICON_MAX_BYTES >> 20);
@@ -88,7 +88,7 @@ int profile_add(struct profile *profile, const struct profile_entry *entry, stru
         raise_to(&profile->last_start, event->time);
     if (event->kind == MEMORY_MALLOC || event->kind == MEMORY_FREE)
         raise_to(&profile->last_block_time, event->time);
-    return profile_check(profile, spool_add(profile->entries, entry), error);
+    return profile_check(profile, sorter_add(profile->entries, entry), error);
 }
 
 int profile_add_operator(struct profile *profile, struct profile_entry *span, const char *name, size_t length,

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/lexicon.h"
-#include "base/spool.h"
+#include "base/sorter.h"
 #include "detect/memory_event.h"
 
 #define PROFILE_MAX_EVENTS (1 << 28)
@@ -40,11 +40,12 @@ struct profile {
     const char *path;
     enum profile_format format;
     struct lexicon *texts;
-    struct spool *entries;
+    struct sorter *entries;
     uint64_t counts[MEMORY_OTHER + 1], total;
     uint64_t base_time; /* playback adds it to every time, and so do the rest of us to these four */
     uint64_t first_time, last_start, last_time, last_block_time;
     bool is_cut_off;
+    bool has_lost_events; /* by its own word */
     size_t warning_count;
     struct error warnings[PROFILE_MAX_WARNINGS];
 };
@@ -61,7 +62,7 @@ int profile_add_operator(struct profile *profile, struct profile_entry *span, co
 /* Sets the kind and size from an amount that is negative for a free. False if no block is that large. */
 bool profile_set_amount(struct memory_event *event, int64_t amount);
 void profile_warn(struct profile *profile, const char *format, ...) __attribute__((format(printf, 2, 3)));
-/* Explains a failure of the spool or, for zero, of the lexicon if that is full. */
+/* Explains a failure of the sorter or, for zero, of the lexicon if that is full. */
 int profile_check(const struct profile *profile, int result, struct error *error);
 
 bool profile_is_memscope(const struct profile *profile);

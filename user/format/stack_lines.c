@@ -50,7 +50,6 @@ static bool parse_native(char *line, struct frame *frame)
     if (!address || !open || open > address)
         return false;
     *open++ = *address = '\0';
-    frame->address = strtoull(strchr(address + 1, '[') + 1, NULL, 16);
     copy_whole_characters(frame->module, sizeof(frame->module), text_basename(line));
 
     char *plus = strrchr(open, '+');

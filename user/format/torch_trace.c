@@ -4,14 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <yajl/yajl_parse.h>
 
 #include "base/decimal.h"
 #include "base/text.h"
+#include "format/json_stream.h"
 #include "format/profile_readers.h"
 
 #define MAX_DEPTH 256
-#define MAX_TOKEN (16 << 20)
 #define MAX_NAME 1024
 #define CPU_TYPE 0
 #define FIRST_ORDER 2 /* after the step marks */
@@ -51,8 +50,8 @@ struct parser {
     struct profile *profile;
     struct error *error;
     int result;
-    bool has_moved; /* since the last piece */
-    bool has_events;
+    bool has_moved;
+    bool has_events, is_bare_list;
     unsigned depth, event_depth; /* the second is zero outside the list of events */
     bool is_in_args;
     enum field field;
@@ -262,6 +261,7 @@ static int open_array(void *context)
     if (!parser->depth || parser->field == FIELD_EVENTS) {
         parser->event_depth = parser->depth + 2;
         parser->has_events = true;
+        parser->is_bare_list = !parser->depth;
     }
     return descend(parser);
 }
@@ -275,39 +275,28 @@ static int close_array(void *context)
     return 1;
 }
 
-static int explain_syntax(const struct parser *parser, yajl_handle handle, uint64_t offset)
+static const char *restart(void *context)
 {
-    unsigned char *reason = yajl_get_error(handle, 0, NULL, 0);
-    const char *text = reason ? (const char *)reason : "";
-    int result = error_set(parser->error, EINVAL, "%s is not valid JSON at byte %" PRIu64 ": %.*s",
-                           parser->profile->path, offset, (int)strcspn(text, "\n"), text);
+    struct parser *parser = context;
 
-    yajl_free_error(handle, reason);
-    return result;
+    parser->depth = parser->event_depth = 0;
+    return parser->is_bare_list ? "[" : "{\"traceEvents\":[";
 }
 
-static int feed(struct parser *parser, yajl_handle handle, struct input *input)
+static void warn(const struct parser *parser, const struct json_stream *stream, const struct input *input)
 {
-    uint64_t offset = 0, stalled = 0;
-    int result = 0;
+    struct profile *profile = parser->profile;
 
-    while (!result && input->size) {
-        /* After a power cut, a file may end in zeros. */
-        bool is_last = !input->data[input->size - 1];
-        size_t size = is_last ? strnlen(input->data, input->size) : input->size;
-
-        parser->has_moved = false;
-        if (yajl_parse(handle, (const unsigned char *)input->data, size) != yajl_status_ok)
-            return parser->result ?: explain_syntax(parser, handle, offset + yajl_get_bytes_consumed(handle));
-        if (is_last)
-            break;
-        offset += size;
-        if ((stalled = parser->has_moved ? 0 : stalled + size) > MAX_TOKEN)
-            return error_set(parser->error, E2BIG, "%s has a value of more than %d MiB, as no trace does",
-                             input->path, MAX_TOKEN >> 20);
-        result = input_advance(input, parser->error);
-    }
-    return result;
+    if (stream->errors)
+        profile_warn(profile, "%s. Events with such errors were left out: %" PRIu64 ", in %" PRIu64 " bytes",
+                     stream->first_error.text, stream->errors, stream->skipped_bytes);
+    if (profile->is_cut_off || input->is_cut_off)
+        profile_warn(profile, "%s is cut off; the events before the cut were read, and frees may be missing",
+                     profile->path);
+    if (parser->malformed)
+        profile_warn(profile,
+                     "%" PRIu64 " memory events of %s lack a usable ts, Addr or Bytes, and were left out",
+                     parser->malformed, profile->path);
 }
 
 int torch_trace_read(struct profile *profile, struct input *input, struct error *error)
@@ -320,26 +309,23 @@ int torch_trace_read(struct profile *profile, struct input *input, struct error 
                                              .yajl_start_array = open_array,
                                              .yajl_end_array = close_array};
     struct parser parser = {.profile = profile, .error = error, .field = FIELD_NONE};
-    yajl_handle handle = yajl_alloc(&callbacks, NULL, &parser);
+    struct json_stream stream = {.callbacks = &callbacks,
+                                 .context = &parser,
+                                 .restart = restart,
+                                 .has_moved = &parser.has_moved,
+                                 .may_recover = &parser.has_events};
 
-    if (!handle)
-        return error_set(error, ENOMEM, "out of memory");
-    /* The lexicon makes names safe. */
-    yajl_config(handle, yajl_dont_validate_strings, 1);
     profile->format = PROFILE_TORCH_TRACE;
 
-    int result = feed(&parser, handle, input);
-    yajl_free(handle);
-    profile->is_cut_off = parser.depth > 0;
-    if (!result && !parser.has_events && !profile->is_cut_off)
+    int result = json_stream_read(&stream, input, error);
+    if (result)
+        return parser.result ?: result;
+    if (stream.errors && !profile->total)
+        return error_set(error, EINVAL, "%s", stream.first_error.text);
+    profile->is_cut_off = stream.is_lost ? parser.event_depth : parser.depth;
+    if (!parser.has_events && !profile->is_cut_off)
         return error_set(error, EINVAL, "%s is JSON, but not a PyTorch trace: it has no traceEvents",
                          profile->path);
-    if (profile->is_cut_off || input->is_cut_off)
-        profile_warn(profile, "%s is cut off; the events before the cut were read, and frees may be missing",
-                     profile->path);
-    if (parser.malformed)
-        profile_warn(profile,
-                     "%" PRIu64 " memory events of %s lack a usable ts, Addr or Bytes, and were left out",
-                     parser.malformed, profile->path);
-    return result;
+    warn(&parser, &stream, input);
+    return 0;
 }

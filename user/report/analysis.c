@@ -182,7 +182,9 @@ static int detect(struct analysis *analysis, struct process *process, const stru
     event.site = (uintptr_t)tally;
     churn_replay_observe(&process->churn, &event, reserved_before);
 
-    int result = steps_observe(process->steps, &event) ?: note_mark(analysis, process, &event);
+    int result = note_mark(analysis, process, &event);
+    if (!result && !analysis->profile->has_lost_events)
+        result = steps_observe(process->steps, &event);
     if (!result && analysis->profile->counts[MEMORY_ACCESS] && !change->is_stray)
         result = find_waste(analysis, process, &event);
     return result;
@@ -349,7 +351,6 @@ static void clear_process(void *context, void *item)
 
     steps_free(process->steps);
     free(process->marks.items);
-    churn_clear(&process->churn.detector);
     waste_clear(&process->waste);
 }
 

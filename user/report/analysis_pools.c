@@ -34,10 +34,9 @@ static void fill_frame(cJSON *object, const struct frame *frame)
     json_add_text(object, "file", frame->file);
     if (frame->line)
         json_add_integer(object, "line", frame->line);
-    if (!*frame->module)
-        return;
     json_add_text(object, "module", frame->module);
-    json_add_address(object, "offset", frame->offset);
+    if (frame->offset)
+        json_add_address(object, "offset", frame->offset);
 }
 
 void analysis_pools_add_site(cJSON *object, const struct lexicon *texts, uint64_t site)

@@ -12,7 +12,7 @@
 #include "format/stack_lines.h"
 #include "report/steps_report.h"
 
-#define MAX_DEVICES 64 /* each takes a pass over the profile */
+#define MAX_SHOWN_DEVICES 64 /* each takes a pass over the profile */
 #define SMALL_SEGMENT (2 << 20)
 
 /* All that was ever allocated at one address. */
@@ -37,7 +37,7 @@ struct viz {
     struct profile *profile;
     struct pickle pickle;
     struct table *stacks;
-    struct device devices[MAX_DEVICES];
+    struct device devices[MAX_SHOWN_DEVICES];
 
     /* The pass under way. */
     struct device *device;
@@ -229,7 +229,7 @@ static void put_segments(struct viz *viz, size_t device)
 
 static bool is_placed(const struct viz *viz, const cJSON *pool)
 {
-    for (size_t i = 0; i < MAX_DEVICES; i++)
+    for (size_t i = 0; i < MAX_SHOWN_DEVICES; i++)
         if (viz->devices[i].pool == pool)
             return true;
     return false;
@@ -247,7 +247,7 @@ static size_t number_pools(struct viz *viz, const cJSON *pools)
             const cJSON *device = json_member(pool, "device");
 
             if (strcmp(json_text(pool, "pool"), pool_names(kind)->key) != 0 || !cJSON_IsNumber(device) ||
-                device->valueint >= MAX_DEVICES || viz->devices[device->valueint].pool)
+                device->valueint >= MAX_SHOWN_DEVICES || viz->devices[device->valueint].pool)
                 continue;
             viz->devices[device->valueint].pool = pool;
             count = (size_t)device->valueint >= count ? (size_t)device->valueint + 1 : count;
@@ -255,9 +255,9 @@ static size_t number_pools(struct viz *viz, const cJSON *pools)
     cJSON_ArrayForEach (pool, pools) {
         if (is_placed(viz, pool))
             continue;
-        if (count == MAX_DEVICES) {
+        if (count == MAX_SHOWN_DEVICES) {
             log_line("warning: the snapshot has room for %d devices, and leaves out the smaller pools",
-                     MAX_DEVICES);
+                     MAX_SHOWN_DEVICES);
             break;
         }
         log_line("the snapshot shows the %s as device %zu", steps_report_name_pool(name, sizeof(name), pool),

@@ -9,7 +9,8 @@ void stack_text_frame(FILE *out, const cJSON *frame)
     if (json_member(frame, "line"))
         fprintf(out, "%s:%.0f", text_basename(json_text(frame, "file")), json_number(frame, "line"));
     else if (json_member(frame, "module"))
-        fprintf(out, "%s+%s", json_text(frame, "module"), json_text(frame, "offset"));
+        fprintf(out, "%s%s%s", json_text(frame, "module"), json_member(frame, "offset") ? "+" : "",
+                json_text(frame, "offset"));
     else
         fputs(text_basename(json_text(frame, json_member(frame, "file") ? "file" : "address")), out);
     const char *function = json_text(frame, "function");

@@ -52,7 +52,7 @@ function frameText(frame, isShort) {
   if (!isObject(frame)) return String(frame ?? "no stack");
   const file = isShort ? String(frame.file ?? "").split("/").pop() : frame.file;
   const place = frame.line ? `${file}:${frame.line}`
-    : frame.module ? `${frame.module}+${frame.offset}`
+    : frame.module ? [frame.module, frame.offset].filter(Boolean).join("+")
     : file || frame.address;
   return [place, frame.function].filter(Boolean).join(" in ");
 }
