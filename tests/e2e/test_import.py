@@ -272,6 +272,17 @@ def test_a_failure_leaves_the_earlier_output_and_nothing_else(tmp_path):
     assert len(imported(trace, tmp_path).blocks) == 5000
 
 
+def test_an_interrupt_leaves_no_draft_behind(tmp_path):
+    trace = save_trace(tmp_path, stepped_trace())
+
+    def interrupt():
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        signal.raise_signal(signal.SIGINT)
+
+    result = faultline("import", trace, "-o", tmp_path / "leaks_dump_1.db", preexec_fn=interrupt)
+    assert "interrupted" in result.stderr and list(tmp_path.iterdir()) == [trace]
+
+
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [

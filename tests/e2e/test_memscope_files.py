@@ -176,7 +176,8 @@ def test_a_database_is_read_by_position_and_left_as_it_was(tmp_path):
         'ALTER TABLE leaks_dump RENAME TO memscope_dump; ALTER TABLE memscope_dump RENAME "Ptr" TO p;'
         'ALTER TABLE memscope_dump DROP "Call Stack(C)"; ALTER TABLE memscope_dump DROP "Call Stack(Python)";'
         "CREATE TABLE memory_block (id); CREATE TABLE python_trace_41 (f, s, e, t, p, depth);"
-        "INSERT INTO python_trace_41 VALUES ('job.py(5): main', 'N/A', 'N/A', 42, 41, 0); PRAGMA journal_mode=WAL",
+        "INSERT INTO python_trace_41 VALUES ('job.py(5): main', 'N/A', 'N/A', 42, 41, 0);"
+        "PRAGMA journal_mode=WAL",
     )
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
 

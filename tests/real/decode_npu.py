@@ -28,7 +28,8 @@ read = load("prof_parse._fwk_file_parser", "FwkFileParser")(sys.argv[1]).get_fil
 tags = load("prof_common_func._file_tag", "FileTag")
 tracer = load("prof_parse._python_trace_parser", "PythonTraceParser")
 calls = tracer(read(tags.PYTHON_TRACER_HASH), read(tags.PYTHON_TRACER_FUNC)).get_pycall_data()
-fields = "time_ns ptr alloc_size_for_db total_allocated_for_db total_reserved_for_db stream_ptr device_index pid tid"
+fields = "time_ns ptr alloc_size_for_db total_allocated_for_db total_reserved_for_db stream_ptr"
+fields += " device_index pid tid"
 decoded = {
     "memory": [
         [getattr(record, name) for name in fields.split()]

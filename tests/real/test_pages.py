@@ -1,4 +1,4 @@
-"""The pages of `analyze --html` and `why --html`, in Chromium. Set SCREENSHOTS to a folder to keep pictures."""
+"""The pages of `analyze --html` and `why --html`, in Chromium. SCREENSHOTS names a folder for pictures."""
 
 import io
 import json
@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from rig.browser import Browser
+from rig.memory_job import marked, start_scenario
 from rig.node import FAULT, GDB, faultline
 from rig.profiles import Dump, analyze, memory_event, save_trace, training
 
@@ -151,6 +152,19 @@ def test_a_real_faults_page_tells_what_the_screen_does(browser, node, tmp_path):
     ):
         assert part in text
     assert not re.search(r"undefined|NaN|\[object", text)
+
+
+def test_a_real_leaks_page_has_its_growth_and_its_tensors(browser, node, tmp_path):
+    node.start_agent("--window", "400ms")
+    start_scenario(node, "tensor_leak")
+    node.await_incident()
+    node.read("why", "--html", tmp_path / "why.html")
+
+    text = browser.open(tmp_path / "why.html").text()
+    assert len(set(heights(browser, "path.allocated"))) > 2
+    for mark in ("kept for ever", "makes the pool grow"):
+        assert f"memory_job.py:{marked(mark)[1]}" in text
+    assert "outlived the steps allowed" in text and not re.search(r"undefined|NaN|\[object", text)
 
 
 def test_an_incidents_memory_is_drawn(browser, tmp_path):

@@ -1,4 +1,4 @@
-"""Import and analyze against the real thing: PyTorch's profiler, torch_npu's decoder, and files from real runs."""
+"""Import and analyze against PyTorch's profiler, torch_npu's decoder, and files from real runs."""
 
 import gzip
 import json

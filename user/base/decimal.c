@@ -1,6 +1,7 @@
 #include "base/decimal.h"
 
 #define MAX_EXPONENT 400
+#define SAFE_DIGITS 19 /* cannot overflow */
 
 static const char *skip_digits(const char *text, const char *end)
 {
@@ -39,7 +40,12 @@ bool decimal_parse(const char *text, size_t length, int shift, int64_t *value)
 
     if (point == next || !add_exponent(last, end, &shift))
         return false;
-    for (ptrdiff_t wanted = point - next + shift; wanted >= 0; wanted--) {
+
+    /* A trace has millions of numbers, so the digits that need no check get none. */
+    ptrdiff_t wanted = point - next + shift;
+    for (int taken = 0; wanted > 0 && next < point && taken < SAFE_DIGITS; wanted--, taken++)
+        sum = 10 * sum + (unsigned)(*next++ - '0');
+    for (; wanted >= 0; wanted--) {
         next += next == point && next < last;
         unsigned digit = next < last ? (unsigned)(*next++ - '0') : 0;
 

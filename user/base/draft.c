@@ -17,11 +17,14 @@ int draft_open(struct draft *draft, const char *path, unsigned mode, struct erro
     /* Renaming over a device would replace it. */
     if (!*text_basename(path) || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
         return error_set(error, EINVAL, "cannot write %s: it is not a regular file", path);
-    file_make_parents(AT_FDCWD, path, 0777);
+
+    int made = file_make_parents(AT_FDCWD, path, 0777);
     snprintf(draft->temporary, sizeof(draft->temporary), "%.*s.faultline-%d-%" PRIx64,
              (int)(text_basename(path) - path), path, getpid(), clock_now());
 
     AUTO_FD int fd = open(draft->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0 && errno == ENOENT && made < 0)
+        errno = -made;
     if (fd < 0)
         *draft->temporary = '\0';
     if (fd < 0 || !(draft->stream = fdopen(fd, "w+")))

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/draft.h"
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/reader.h"
@@ -107,6 +108,7 @@ static int compare(const struct request *request, cJSON *analysis, struct error 
 static int paint(const struct request *request, enum flag picture, struct profile *profile,
                  const cJSON *analysis, struct error *error)
 {
+    AUTO_INTERRUPT sigset_t mask = interrupt_defer();
     AUTO_DRAFT struct draft draft = {0};
 
     if (!request->pictures[picture])

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/reader.h"
@@ -125,6 +126,7 @@ static void print_result(const struct import *import)
 
 static int write_database(struct import *import, struct error *error)
 {
+    AUTO_INTERRUPT sigset_t mask = interrupt_defer();
     /* MemScope's rows are kept as they are, but for the device and size that Insight needs on a free. */
     bool is_memscope = profile_is_memscope(import->profile);
     struct playback playback = {.activity = "writing",

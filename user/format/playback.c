@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/interrupt.h"
 #include "base/progress.h"
 #include "base/table.h"
 #include "format/enclosure.h"
 
 #define LONG_PROFILE 200000
+#define BETWEEN_LOOKS 8192
 
 struct place {
     struct place_key {
@@ -144,6 +146,10 @@ static int play(struct profile *profile, const struct playback *playback, struct
 
         if ((more = sorter_next(profile->entries, &moment.entry)) <= 0)
             break;
+        if (done % BETWEEN_LOOKS == 0 && interrupt_is_waiting()) {
+            result = error_set(error, EINTR, "interrupted");
+            break;
+        }
         progress_update(&progress, done);
         if (is_past_cut(profile, &moment.entry.event))
             continue;
