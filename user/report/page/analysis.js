@@ -1,6 +1,7 @@
 // The page of `faultline analyze --html`.
 
-const AMOUNTS = { at_peak: "at the peak", never_freed: "never freed", leaked: "leaked", allocated: "allocated in all" };
+const AMOUNTS =
+  { at_peak: "at the peak", never_freed: "never freed", leaked: "leaked", allocated: "allocated in all" };
 
 const isIn = (pool, item) => item.pid === pool.pid && item.device === pool.device && item.pool === pool.pool;
 
@@ -9,7 +10,8 @@ function amountColumns() {
     title,
     value: (row) => row[key].bytes,
     cell: (row) => row[key].blocks > 0 &&
-      [make(key === "leaked" ? "span.bad" : "span", bytes(row[key].bytes)), make("span.faint", ` in ${count(row[key].blocks)}`)],
+      [make(key === "leaked" ? "span.bad" : "span", bytes(row[key].bytes)),
+        make("span.faint", ` in ${count(row[key].blocks)}`)],
   }));
 }
 
@@ -29,7 +31,8 @@ function chartOf(pool) {
     kind: "leak",
     text: `${bytes(leak.size)} leaked in step ${leak.step}, from ${frameText(leak.site, true)}`,
   }));
-  const peak = { time: pool.peak_offset_ms, level: pool.peak_bytes, kind: "peak", text: `Peak: ${bytes(pool.peak_bytes)}` };
+  const peak = { time: pool.peak_offset_ms, level: pool.peak_bytes, kind: "peak",
+    text: `Peak: ${bytes(pool.peak_bytes)}` };
   const points = list(pool.curve);
 
   return new Chart({
@@ -47,21 +50,25 @@ function poolView(pool) {
       [`peak, after ${duration(pool.peak_offset_ms)}`, bytes(pool.peak_bytes)],
       pool.peak_reserved_bytes && ["most reserved", bytes(pool.peak_reserved_bytes)],
       [`never freed, in ${plural(pool.never_freed.blocks, "block")}`, bytes(pool.never_freed.bytes)],
-      data.steps && [`leaked, in ${plural(pool.leaked.blocks, "block")}`, bytes(pool.leaked.bytes), pool.leaked.blocks]),
+      data.steps &&
+        [`leaked, in ${plural(pool.leaked.blocks, "block")}`, bytes(pool.leaked.bytes), pool.leaked.blocks]),
     chartOf(pool),
     section("Sites",
-      pool.earlier_bytes && make("p.faint", `${bytes(pool.earlier_bytes)} of the peak is from before the recording.`),
+      pool.earlier_bytes &&
+        make("p.faint", `${bytes(pool.earlier_bytes)} of the peak is from before the recording.`),
       table([{ title: "site", cell: siteCell }, ...amountColumns()], pool.sites),
       pool.sites_omitted && make("p.faint", `${plural(pool.sites_omitted, "smaller site")} left out.`)),
     pool.owners.length > 1 &&
-      section("Owners", table([{ title: "owner", cell: (row) => row.owner ?? "none" }, ...amountColumns()], pool.owners)),
+      section("Owners",
+        table([{ title: "owner", cell: (row) => row.owner ?? "none" }, ...amountColumns()], pool.owners)),
   ];
 }
 
 // It opens on a pool that leaks, or else on the largest.
 function poolChooser() {
   const view = make("div");
-  const choice = make("select", data.pools.map((pool) => make("option", `${poolName(pool)} (${bytes(pool.peak_bytes)})`)));
+  const choice =
+    make("select", data.pools.map((pool) => make("option", `${poolName(pool)} (${bytes(pool.peak_bytes)})`)));
 
   choice.ariaLabel = "Pool";
   choice.onchange = () => view.replaceChildren(make("div", poolView(data.pools[choice.selectedIndex])));
@@ -78,12 +85,14 @@ function comparisonView({ source, pools }) {
     value: (row) => row[title],
     cell: (row) => (title === "change" && row.change > 0 ? "+" : "") + member(row.key, row[title]),
   });
-  const columns = [{ title: "of", cell: (row) => row.name }, { title: "figure", cell: (row) => label(row.key) },
+  const columns =
+    [{ title: "of", cell: (row) => row.name }, { title: "figure", cell: (row) => label(row.key) },
     ...["base", "other", "change"].map(side)];
 
   return section(`Compared with ${source}`, pools.map((pool) => table(columns, [
     ...rowsOf(poolName(pool), pool),
-    ...pool.sites.flatMap((site) => rowsOf(`${frameText(site.site, true)} ${site.owner ?? ""}`, site)).filter((row) => row.change),
+    ...pool.sites.flatMap((site) =>
+      rowsOf(`${frameText(site.site, true)} ${site.owner ?? ""}`, site)).filter((row) => row.change),
   ])));
 }
 

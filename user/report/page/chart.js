@@ -106,7 +106,8 @@ class Chart {
     this.svg.onpointerup = this.svg.onpointercancel = (event) => {
       const time = this.timeOf(event);
       this.selection.setAttribute("width", 0);
-      if (event.type === "pointerup" && anchor && !anchor.pans && Math.abs(this.x(time) - this.x(anchor.time)) > 4)
+      if (event.type === "pointerup" && anchor && !anchor.pans &&
+        Math.abs(this.x(time) - this.x(anchor.time)) > 4)
         this.show(Math.min(time, anchor.time), Math.max(time, anchor.time));
       anchor = null;
     };
@@ -127,7 +128,8 @@ class Chart {
   drawSteps(floor) {
     let labelled = -Infinity;
     return this.steps.map(({ step, start_ms: start, end_ms: end = this.end }, place) => {
-      const left = this.x(start), width = this.x(end) - left, hasRoom = left - labelled > 64 && left < this.width + 24;
+      const left = this.x(start), width = this.x(end) - left, hasRoom = left - labelled > 64 &&
+        left < this.width + 24;
       if (width < 2) return null;
       if (hasRoom) labelled = left;
       return [shape("rect", { class: place % 2 ? "step odd" : "step", x: left, width, y: 0, height: floor }),
@@ -137,7 +139,8 @@ class Chart {
 
   drawMarks(y) {
     const taken = new Set();
-    return this.marks.filter(({ time }) => time >= this.from && time <= this.to).map(({ time, kind, text, level }) => {
+    return this.marks.filter(({ time }) => time >= this.from &&
+      time <= this.to).map(({ time, kind, text, level }) => {
       const place = `${kind} ${Math.round(this.x(time) / 4)}`;
       // A mark's time is rounded down to the microsecond.
       const height = level ?? this.points[pointAt(this.points, time + 0.000999)]?.[1] ?? 0;
@@ -149,7 +152,9 @@ class Chart {
   draw() {
     this.width = Math.max(1, this.element.clientWidth - PLOT.left - PLOT.right);
     const floor = PLOT.height - PLOT.bottom, right = PLOT.left + this.width;
-    const visible = this.points.slice(Math.max(0, pointAt(this.points, this.from - 1e-7)), pointAt(this.points, this.to) + 1);
+    const visible =
+      this.points.slice(Math.max(0, pointAt(this.points, this.from - 1e-7)),
+      pointAt(this.points, this.to) + 1);
     const top = 1.04 * visible.reduce((most, point) => Math.max(most, point[1], point[2]), 4);
     const y = (value) => Math.round(10 * (floor - (value / top) * (floor - PLOT.top))) / 10;
     const x = (time) => this.x(time);
@@ -162,7 +167,9 @@ class Chart {
         shape("line", { class: "grid", x1: PLOT.left, x2: right, y1: y(value), y2: y(value) }),
         shape("text", { x: PLOT.left - 8, y: y(value) + 4, "text-anchor": "end" }, bytes(value))]),
       timeTicks(this.from, this.to, Math.max(2, this.width / 110)).map(([time, text]) =>
-        shape("text", { class: "time", x: x(time), y: floor + 17, "text-anchor": x(time) > right - 30 ? "end" : "middle" }, text)),
+        shape("text",
+          { class: "time", x: x(time), y: floor + 17,
+          "text-anchor": x(time) > right - 30 ? "end" : "middle" }, text)),
       line && shape("path", { class: "area", d: `${line}V${floor}H${x(visible[0][0])}Z` }),
       this.hasReserved && shape("path", { class: "reserved", d: stair(visible, 2, x, y, right) }),
       shape("path", { class: "allocated", d: line }),

@@ -1,6 +1,7 @@
 // The page of `faultline why --html`. A member that has no view of its own is shown by its name.
 
-const HEADING = ["schema", "id", "time", "kind", "summary", "blame", "blame_reason", "advice", "site", "unknown", "next"];
+const HEADING =
+  ["schema", "id", "time", "kind", "summary", "blame", "blame_reason", "advice", "site", "unknown", "next"];
 
 function bar(share, colour) {
   const element = make("div");
@@ -10,7 +11,8 @@ function bar(share, colour) {
 }
 
 function leakView(leak) {
-  const points = list(leak.floors).map((floor) => [floor.offset_ms, floor.bytes, -1]).sort((a, b) => a[0] - b[0]);
+  const points =
+    list(leak.floors).map((floor) => [floor.offset_ms, floor.bytes, -1]).sort((a, b) => a[0] - b[0]);
   // With room to show the last floor as a stair too.
   const end = points.length > 1 && points.at(-1)[0] + (points.at(-1)[0] - points[0][0]) / 50;
 
@@ -28,9 +30,12 @@ function holdersTable(holders, capacity) {
   const roles = { self: "this process", neighbour: "a neighbour", orphan: "an orphan" };
 
   return table([
-    { title: "holder", cell: (holder) => [holder.comm, holder.pod && ` in ${holder.pod}`, make("span.faint", ` pid ${holder.pid}`)] },
-    { title: "which is", cell: (holder) => Object.keys(roles).filter((role) => holder[role]).map((role) => roles[role]).join(", ") },
-    { title: capacity ? "share of the device" : "share", cell: (holder) => bar(holder.bytes / whole, holder.self ? "allocated" : "reserved") },
+    { title: "holder", cell: (holder) =>
+      [holder.comm, holder.pod && ` in ${holder.pod}`, make("span.faint", ` pid ${holder.pid}`)] },
+    { title: "which is", cell: (holder) =>
+      Object.keys(roles).filter((role) => holder[role]).map((role) => roles[role]).join(", ") },
+    { title: capacity ? "share of the device" : "share", cell: (holder) =>
+      bar(holder.bytes / whole, holder.self ? "allocated" : "reserved") },
     { title: "holds", value: (holder) => holder.bytes, cell: (holder) => member("bytes", holder.bytes) },
   ], holders);
 }
@@ -43,7 +48,8 @@ function outOfMemoryView(oom) {
       figures(
         "request_bytes" in oom && ["asked for", bytes(oom.request_bytes), true],
         "capacity_bytes" in oom && ["on the device", bytes(oom.capacity_bytes)],
-        ...Object.entries(oom.allocator ?? {}).map(([key, value]) => [`${label(key)} by the allocator`, member(key, value)])),
+        ...Object.entries(oom.allocator ?? {}).map(([key, value]) =>
+          [`${label(key)} by the allocator`, member(key, value)])),
       list(oom.holders).length > 0 && holdersTable(oom.holders, oom.capacity_bytes),
       members(oom, ["request_bytes", "capacity_bytes", "allocator", "holders", "largest", "newest"])),
     blocks("largest", "Largest blocks"),
@@ -55,8 +61,10 @@ function sitesView(sites) {
   const known = ["site", "bytes", "blocks", "stack", "python_stack"];
 
   return section("Sites", table([
-    { title: "site", cell: (row) => fold(make("code", frameText(row.site, true)), () => [stacksOf(row), members(row, known)]) },
-    ...["bytes", "blocks"].map((key) => ({ title: key, value: (row) => row[key], cell: (row) => member(key, row[key]) })),
+    { title: "site", cell: (row) =>
+      fold(make("code", frameText(row.site, true)), () => [stacksOf(row), members(row, known)]) },
+    ...["bytes", "blocks"].map((key) =>
+      ({ title: key, value: (row) => row[key], cell: (row) => member(key, row[key]) })),
   ], sites));
 }
 
@@ -66,7 +74,8 @@ function timelineView(notes) {
   return notes.length > 0 && section("Timeline", table([
     { title: "when", value: (note) => note.offset_ms, cell: seconds },
     { title: "who", cell: (note) => note.who },
-    { title: "what", cell: (note) => (note.consequence ? make("span.consequence", note.text, " (consequence)") : note.text) },
+    { title: "what", cell: (note) =>
+      (note.consequence ? make("span.consequence", note.text, " (consequence)") : note.text) },
   ], notes));
 }
 
@@ -112,4 +121,6 @@ fill(main,
   ])),
   Object.keys(VIEWS).filter((key) => key in data).map(viewOf),
   nested.map(plainView),
-  section("Record", members(Object.fromEntries(others.filter((key) => !nested.includes(key)).map((key) => [key, data[key]])))));
+  section("Record",
+    members(Object.fromEntries(others.filter((key) => !nested.includes(key)).map((key) =>
+    [key, data[key]])))));

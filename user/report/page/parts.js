@@ -78,7 +78,8 @@ function figures(...items) {
 }
 
 function definitions(pairs) {
-  return make("dl", pairs.filter(([, value]) => value).map(([name, value]) => [make("dt", name), make("dd", value)]));
+  return make("dl",
+    pairs.filter(([, value]) => value).map(([name, value]) => [make("dt", name), make("dd", value)]));
 }
 
 // A column has a title and a cell(row). One with a value(row) holds numbers, and a click sorts by it.
@@ -142,7 +143,8 @@ function records(rows, keys = [...new Set(rows.flatMap(Object.keys))]) {
       () => members(row)));
   return table(keys.filter((key) => rows.some((row) => key in row)).map((key) => ({
     title: label(key),
-    cell: (row) => (key === "site" && row.site ? make("code", frameText(row.site, true)) : member(key, row[key])),
+    cell: (row) =>
+      (key === "site" && row.site ? make("code", frameText(row.site, true)) : member(key, row[key])),
     value: rows.every((row) => typeof (row[key] ?? 0) === "number") && ((row) => row[key]),
   })), rows);
 }
@@ -153,11 +155,13 @@ function stacksOf(holder) {
 
 // The leaks and gaps of a step analysis.
 function stepSections(steps) {
-  const gap = (side) => `${member("ratio", side.ratio)} in step ${side.step}, down to ${bytes(side.least_bytes)}`;
+  const gap = (side) =>
+    `${member("ratio", side.ratio)} in step ${side.step}, down to ${bytes(side.least_bytes)}`;
   const leaks = list(steps.leaks).map((leak) => ({ ...leak, pool: poolName(leak) }));
 
   return [
-    leaks.length > 0 && section(`Leaks: ${plural(steps.leak_count ?? leaks.length, "block")} outlived the steps allowed`,
+    leaks.length > 0 &&
+      section(`Leaks: ${plural(steps.leak_count ?? leaks.length, "block")} outlived the steps allowed`,
       records(leaks, ["step", "size", "site", "address", "pool", "freed_later"])),
     list(steps.gaps).length > 0 && section("Gaps: a step's least allocated against its most", table([
       { title: "pool", cell: poolName },
