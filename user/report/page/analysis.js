@@ -96,11 +96,13 @@ function comparisonView({ source, pools }) {
   ])));
 }
 
+const began = new Date(data.start_ns / 1e6).toISOString().slice(0, 19).replace("T", " ");
+
 document.title = `${data.source.replace(/\/+$/, "").split("/").pop()}: memory`;
 fill(main,
   make("h1", document.title),
   make("p.faint", [data.format, plural(data.memory_events, "memory event"), plural(data.steps, "step"),
-    `${duration(data.duration_ms)} from ${new Date(data.start_ns / 1e6).toISOString().slice(0, 19).replace("T", " ")} UTC`].join(" · ")),
+    `${duration(data.duration_ms)} from ${began} UTC`].join(" · ")),
   [...data.warnings, ...list(data.comparison?.warnings)].map((text) => make("p.warning", text)),
   data.pools.length > 0 && poolChooser(),
   data.out_of_memory && section("Failed allocations", records(data.out_of_memory)),

@@ -43,7 +43,8 @@ function stair(points, column, x, y, end) {
       last = y(points[next][column]);
       [low, high] = [Math.min(low, last), Math.max(high, last)];
     }
-    if (last !== undefined) parts.push(`${parts.length ? `H${pixel}` : `M${pixel} ${last}`}V${low}V${high}V${last}`);
+    if (last !== undefined)
+      parts.push(`${parts.length ? `H${pixel}` : `M${pixel} ${last}`}V${low}V${high}V${last}`);
   }
   return parts.length ? `${parts.join("")}H${end}` : "";
 }
@@ -128,8 +129,8 @@ class Chart {
   drawSteps(floor) {
     let labelled = -Infinity;
     return this.steps.map(({ step, start_ms: start, end_ms: end = this.end }, place) => {
-      const left = this.x(start), width = this.x(end) - left, hasRoom = left - labelled > 64 &&
-        left < this.width + 24;
+      const left = this.x(start), width = this.x(end) - left;
+      const hasRoom = left - labelled > 64 && left < this.width + 24;
       if (width < 2) return null;
       if (hasRoom) labelled = left;
       return [shape("rect", { class: place % 2 ? "step odd" : "step", x: left, width, y: 0, height: floor }),
@@ -139,8 +140,8 @@ class Chart {
 
   drawMarks(y) {
     const taken = new Set();
-    return this.marks.filter(({ time }) => time >= this.from &&
-      time <= this.to).map(({ time, kind, text, level }) => {
+    const visible = this.marks.filter(({ time }) => time >= this.from && time <= this.to);
+    return visible.map(({ time, kind, text, level }) => {
       const place = `${kind} ${Math.round(this.x(time) / 4)}`;
       // A mark's time is rounded down to the microsecond.
       const height = level ?? this.points[pointAt(this.points, time + 0.000999)]?.[1] ?? 0;
@@ -152,9 +153,8 @@ class Chart {
   draw() {
     this.width = Math.max(1, this.element.clientWidth - PLOT.left - PLOT.right);
     const floor = PLOT.height - PLOT.bottom, right = PLOT.left + this.width;
-    const visible =
-      this.points.slice(Math.max(0, pointAt(this.points, this.from - 1e-7)),
-      pointAt(this.points, this.to) + 1);
+    const first = Math.max(0, pointAt(this.points, this.from - 1e-7));
+    const visible = this.points.slice(first, pointAt(this.points, this.to) + 1);
     const top = 1.04 * visible.reduce((most, point) => Math.max(most, point[1], point[2]), 4);
     const y = (value) => Math.round(10 * (floor - (value / top) * (floor - PLOT.top))) / 10;
     const x = (time) => this.x(time);
