@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "agent/marks_tap.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 
@@ -80,7 +81,7 @@ static bool recently_mapped_driver(const struct roster *roster, const struct who
         const struct news *news = roster->recent[i];
 
         if (news && news->pid == who->pid && news->time >= who->born_ns &&
-            libraries_wants(roster->services->libraries, news->data))
+            (libraries_wants(roster->services->libraries, news->data) || marks_tap_wants(news->data)))
             return true;
     }
     return false;
@@ -138,7 +139,7 @@ void roster_admit(struct roster *roster, const struct who *who)
 
 static void route_mapping(struct roster *roster, struct news *news)
 {
-    bool is_driver = libraries_wants(roster->services->libraries, news->data);
+    bool is_driver = libraries_wants(roster->services->libraries, news->data) || marks_tap_wants(news->data);
     struct entry *entry = find(roster, news->pid);
     AUTO_BUFFER struct buffer list = {0};
 

@@ -3,10 +3,11 @@
 #include "agent/holdings.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/order.h"
 #include "report/steps_report.h"
 
 /* Each tensor costs the job a trap while the look lasts. */
-#define MOST_EVENTS 500000
+#define MOST_EVENTS 250000
 #define SHORTEST SECOND
 #define LONGEST (30 * SECOND)
 #define FIRST_REST_WINDOWS 8
@@ -17,7 +18,7 @@
 
 bool scrutiny_is_under_way(const struct scrutiny *scrutiny)
 {
-    return scrutiny->steps;
+    return scrutiny->events;
 }
 
 static uint64_t lost_ticks(const struct services *services)
@@ -33,14 +34,16 @@ void scrutiny_begin(struct scrutiny *scrutiny, struct subject *subject, unsigned
     struct services *services = subject->services;
     uint64_t span = 2 * services->window;
 
-    if (scrutiny->steps || clock_now() < scrutiny->not_before || account == ACCOUNT_PINNED ||
-        !subject->coverage.has_framework || !(scrutiny->steps = steps_new(&services->step_rules)))
+    if (scrutiny->events || clock_now() < scrutiny->not_before || account == ACCOUNT_PINNED ||
+        !(subject->coverage.has_tensors || marks_tap_is_busy(subject->marks)) ||
+        !(scrutiny->events = malloc(MOST_EVENTS * sizeof(*scrutiny->events))))
         return;
     scrutiny->device = account < MAX_DEVICES ? (int32_t)account : DEVICE_UNKNOWN;
-    scrutiny->events = 0;
-    scrutiny->latest = (struct memory_event){0};
+    scrutiny->count = scrutiny->seen = scrutiny->steps = 0;
     scrutiny->lost_before = lost_ticks(services);
     coverage_probe(&subject->coverage, services, &subject->target, GROUP_TENSORS, scrutiny->probes);
+    if (subject->marks)
+        marks_tap_follow_memory(subject, scrutiny_observe, scrutiny);
     scrutiny->began = clock_now();
     scrutiny->deadline = scrutiny->began + (span < SHORTEST ? SHORTEST : span > LONGEST ? LONGEST : span);
 }
@@ -50,19 +53,15 @@ static bool is_suspected(const struct scrutiny *scrutiny, const struct memory_ev
     return event->device == scrutiny->device || (scrutiny->device == DEVICE_UNKNOWN && event->device >= 0);
 }
 
-void scrutiny_observe(struct scrutiny *scrutiny, const struct memory_event *event)
+void scrutiny_observe(void *context, const struct memory_event *event)
 {
-    bool is_of_block = event->kind == MEMORY_MALLOC || event->kind == MEMORY_FREE;
+    struct scrutiny *scrutiny = context;
 
-    if (!scrutiny->steps || event->time < scrutiny->began)
+    if (!scrutiny->events || event->time < scrutiny->began)
         return;
-    scrutiny->events++;
-    if (is_of_block && !is_suspected(scrutiny, event))
-        return;
-    if (is_of_block)
-        scrutiny->latest = *event;
-    if (steps_observe(scrutiny->steps, event))
-        scrutiny->events = MOST_EVENTS;
+    scrutiny->steps += event->kind == MEMORY_STEP || event->kind == MEMORY_STEP_OPEN;
+    if (scrutiny->seen++ < MOST_EVENTS && (event->kind > MEMORY_FREE || is_suspected(scrutiny, event)))
+        scrutiny->events[scrutiny->count++] = *event;
 }
 
 struct suspect {
@@ -95,53 +94,75 @@ static void find_leaking_site(struct scrutiny *scrutiny, const struct sitebook *
     table_free(suspects);
 }
 
-static void conclude(struct scrutiny *scrutiny, struct subject *subject)
+static int by_time(const void *a, const void *b)
 {
-    struct steps_report report;
-
-    sitebook_settle(subject->sitebook);
-    if (steps_report(scrutiny->steps, &report) == 0) {
-        cJSON_Delete(scrutiny->report);
-        scrutiny->report = cJSON_CreateObject();
-        find_leaking_site(scrutiny, subject->sitebook, &report);
-        json_add_integer(scrutiny->report, "allocated_bytes", scrutiny->latest.allocated);
-        json_add_integer(scrutiny->report, "reserved_bytes", scrutiny->latest.reserved);
-        json_add_milliseconds(scrutiny->report, "duration_ms", scrutiny->began, clock_now());
-        steps_report_add(scrutiny->report, &report, holdings_add_leak_site, subject->sitebook);
-        for (cJSON *leaks = json_member(scrutiny->report, "leaks"); cJSON_GetArrayItem(leaks, LISTED_LEAKS);)
-            cJSON_DeleteItemFromArray(leaks, LISTED_LEAKS);
-    }
-    steps_report_clear(&report);
+    return ORDER(((const struct memory_event *)a)->time, ((const struct memory_event *)b)->time);
 }
 
-static void stop(struct scrutiny *scrutiny)
+static void keep_report(struct scrutiny *scrutiny, struct subject *subject, const struct steps_report *report,
+                        const struct memory_event *latest)
 {
+    sitebook_settle(subject->sitebook);
+    find_leaking_site(scrutiny, subject->sitebook, report);
+    cJSON_Delete(scrutiny->report);
+    scrutiny->report = cJSON_CreateObject();
+    if (latest->allocated >= 0)
+        json_add_integer(scrutiny->report, "allocated_bytes", latest->allocated);
+    if (latest->reserved >= 0)
+        json_add_integer(scrutiny->report, "reserved_bytes", latest->reserved);
+    json_add_milliseconds(scrutiny->report, "duration_ms", scrutiny->began, clock_now());
+    steps_report_add(scrutiny->report, report, holdings_add_leak_site, subject->sitebook);
+    for (cJSON *leaks = json_member(scrutiny->report, "leaks"); cJSON_GetArrayItem(leaks, LISTED_LEAKS);)
+        cJSON_DeleteItemFromArray(leaks, LISTED_LEAKS);
+}
+
+static void conclude(struct scrutiny *scrutiny, struct subject *subject)
+{
+    struct steps *steps = steps_new(&subject->services->step_rules);
+    const struct memory_event *latest = NULL;
+    struct steps_report report = {0};
+    int result = steps ? 0 : -ENOMEM;
+
+    qsort(scrutiny->events, scrutiny->count, sizeof(*scrutiny->events), by_time);
+    for (const struct memory_event *event = scrutiny->events;
+         event < scrutiny->events + scrutiny->count && !result; event++) {
+        latest = event->kind <= MEMORY_FREE ? event : latest;
+        result = steps_observe(steps, event);
+    }
+    if (latest && !result && steps_report(steps, &report) == 0)
+        keep_report(scrutiny, subject, &report, latest);
+    steps_report_clear(&report);
+    steps_free(steps);
+}
+
+void scrutiny_stop(struct scrutiny *scrutiny, struct subject *subject)
+{
+    if (!scrutiny->events)
+        return;
+    marks_tap_follow_memory(subject, NULL, NULL);
     uprobes_free_all(scrutiny->probes, MAX_DRIVERS);
-    for (size_t i = 0; i < MAX_DRIVERS; i++)
-        scrutiny->probes[i] = NULL;
-    steps_free(scrutiny->steps);
-    scrutiny->steps = NULL;
+    free(scrutiny->events);
+    scrutiny->events = NULL;
 }
 
 void scrutiny_check(struct scrutiny *scrutiny, struct subject *subject)
 {
     const struct steps_options *rules = &subject->services->step_rules;
 
-    if (!scrutiny->steps ||
-        (clock_now() < scrutiny->deadline && scrutiny->events < MOST_EVENTS &&
-         steps_ended(scrutiny->steps) < 1 + rules->skip_steps + rules->leak_steps + JUDGED_STEPS))
+    if (!scrutiny->events || (clock_now() < scrutiny->deadline && scrutiny->seen < MOST_EVENTS &&
+                              scrutiny->steps < 1 + rules->skip_steps + rules->leak_steps + JUDGED_STEPS))
         return;
     /* A free that was lost would look like a leak. */
-    if (lost_ticks(subject->services) == scrutiny->lost_before && scrutiny->latest.time)
+    if (!marks_tap_follow_memory(subject, NULL, NULL) &&
+        lost_ticks(subject->services) == scrutiny->lost_before)
         conclude(scrutiny, subject);
-    stop(scrutiny);
+    scrutiny_stop(scrutiny, subject);
     scrutiny->rest = scrutiny->rest ? 2 * scrutiny->rest : FIRST_REST_WINDOWS * subject->services->window;
     scrutiny->not_before = clock_now() + scrutiny->rest;
 }
 
 void scrutiny_clear(struct scrutiny *scrutiny)
 {
-    stop(scrutiny);
     cJSON_Delete(scrutiny->report);
     *scrutiny = (struct scrutiny){0};
 }

@@ -9,10 +9,11 @@
 /* Starts as zeros. */
 struct scrutiny {
     struct uprobes *probes[MAX_DRIVERS];
-    struct steps *steps; /* NULL between looks */
-    uint64_t began, deadline, events, lost_before;
+    struct memory_event *events; /* NULL between looks; from probes and from marks, so in no order */
+    size_t count;
+    uint64_t began, deadline, seen, steps, lost_before;
     uint64_t not_before, rest;
-    struct memory_event latest; /* on the suspected device */
+
     int32_t device;
     /* Of the last look that missed nothing. */
     cJSON *report;
@@ -20,11 +21,13 @@ struct scrutiny {
     bool has_leak;
 };
 
-/* Does nothing in a process that has no framework, or too soon after the last look. */
+/* Does nothing in a process that has neither PyTorch nor marks, or too soon after the last look. */
 void scrutiny_begin(struct scrutiny *scrutiny, struct subject *subject, unsigned account);
-void scrutiny_observe(struct scrutiny *scrutiny, const struct memory_event *event);
+void scrutiny_observe(void *scrutiny, const struct memory_event *event);
 /* Ends the look if it has seen enough or lasted long enough. Call it at least twice a second while it lasts.
  */
 void scrutiny_check(struct scrutiny *scrutiny, struct subject *subject);
 bool scrutiny_is_under_way(const struct scrutiny *scrutiny);
+/* Ends a look without a conclusion, as must be done before clearing. */
+void scrutiny_stop(struct scrutiny *scrutiny, struct subject *subject);
 void scrutiny_clear(struct scrutiny *scrutiny);

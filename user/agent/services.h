@@ -24,6 +24,7 @@ struct services {
     uint64_t hang_after;
     uint64_t window;
     struct steps_options step_rules;
+    uint64_t profile_span;
     bool keeps_stderr;
     bool has_uprobes;
     uint64_t started;

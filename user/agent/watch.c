@@ -3,11 +3,13 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "agent/aftermath.h"
 #include "agent/armed.h"
 #include "agent/audit.h"
 #include "agent/exam.h"
 #include "agent/holdings.h"
 #include "agent/inquiry.h"
+#include "agent/overflows.h"
 #include "agent/recorder.h"
 #include "base/clock.h"
 #include "base/mailbox.h"
@@ -35,6 +37,7 @@ struct watch {
     struct subject subject;
     struct failure_detector failure;
     struct audit audit;
+    struct overflow_watch overflows;
     struct exam exam;
     struct inquiry inquiry;
 };
@@ -64,7 +67,8 @@ static void publish_status(struct watch *watch)
         .pid = subject->target.who.pid,
         .job = subject->job,
         .needs_checks = (subject->ledger && armed_needs_checks(&watch->inquiry)) ||
-                        scrutiny_is_under_way(&watch->audit.scrutiny),
+                        scrutiny_is_under_way(&watch->audit.scrutiny) ||
+                        aftermath_is_awaited(&watch->inquiry) || marks_tap_is_busy(subject->marks),
         .has_both_modes = subject->target.identity.arming.waits && subject->target.identity.arming.dumps,
         .is_rank = subject_is_rank(subject) && !watch->inquiry.failure && !watch->inquiry.has_ended,
         .has_rank_number = *subject->target.identity.rank,
@@ -122,6 +126,8 @@ static void prepare_for_failure(struct watch *watch)
         return;
     stderr_tap_open(&subject->tap, subject->services, target, subject->ledger);
 
+    marks_tap_update(subject);
+
     struct interpreter python = target->python;
     if (interpreter_find(&python, &target->mappings, target->identity.executable, target->proc,
                          target->root) &&
@@ -130,6 +136,21 @@ static void prepare_for_failure(struct watch *watch)
     pthread_mutex_lock(&watch->target_lock);
     target->python = python;
     pthread_mutex_unlock(&watch->target_lock);
+}
+
+static void record_pool_event(void *context, const struct memory_event *event)
+{
+    const struct subject *subject = context;
+
+    recorder_add_event(subject->services->recorder, subject->ledger, event);
+}
+
+static void follow_pools(struct subject *subject,
+                         void (*sink)(void *context, const struct memory_event *event))
+{
+    if (subject->services->recorder && subject->marks)
+        recorder_count_losses(subject->services->recorder, marks_tap_follow_memory(subject, sink, subject),
+                              0);
 }
 
 static void probe(struct watch *watch)
@@ -148,6 +169,8 @@ static void probe(struct watch *watch)
         subject->sitebook = sitebook_new(services->kernel, &subject->target, &watch->target_lock);
         escalator_arm(services->escalator, &subject->target, &watch->inquiry.custody);
     }
+    marks_tap_share(subject);
+    follow_pools(subject, record_pool_event);
     coverage_extend(&subject->coverage, services, &subject->target, &subject->history);
     subject_publish(subject);
     prepare_for_failure(watch);
@@ -219,11 +242,14 @@ static void observe(struct watch *watch, struct observation *observation)
         armed_end_ambush(&watch->inquiry);
     note_stopper(subject, &event);
     inquiry_note(&watch->inquiry, &event);
+    overflows_observe(&watch->overflows, &watch->inquiry, observation);
     if (failure_observe(&watch->failure, observation, &finding) && concerns_the_job(watch, &finding))
         inquiry_open(&watch->inquiry, &finding);
     if (event.kind == EVENT_EXIT)
         armed_collect_core(&watch->inquiry);
     inquiry_follow(&watch->inquiry, &event);
+    if (event.kind == EVENT_FAULT || event.kind == EVENT_EXIT)
+        aftermath_look(&watch->inquiry, false);
 }
 
 static void examine(struct watch *watch, struct survey *survey)
@@ -257,8 +283,11 @@ static void end(struct watch *watch)
     /* A row that was added just as the process exited or ran another program would stay for ever. */
     if (subject_refresh(subject) && !target_is_alive(&subject->target))
         kernel_remove_process(services->kernel, subject->target.who.pid);
+    aftermath_look(&watch->inquiry, true);
     inquiry_clear(&watch->inquiry);
+    overflows_clear(&watch->overflows);
     failure_clear(&watch->failure);
+    scrutiny_stop(&watch->audit.scrutiny, subject);
     audit_clear(&watch->audit);
     exam_stand_down(&watch->exam);
     coverage_clear(&subject->coverage, services, &subject->tap.probe);
@@ -267,6 +296,8 @@ static void end(struct watch *watch)
     if (subject_refresh(subject) && target_is_alive(&subject->target))
         subject->tap.ledger = 0;
     stderr_tap_close(&subject->tap, services);
+    follow_pools(subject, NULL);
+    marks_tap_close(subject);
     sitebook_settle(subject->sitebook);
     if (services->recorder && subject->ledger)
         recorder_add_process(services->recorder, &subject->holder, &subject->state, subject->sitebook);
@@ -284,7 +315,7 @@ static void add_mapping(struct watch *watch, const struct mapping *mapping)
         kernel_count_loss(watch->subject.services->kernel, LOSS_MAPPING_RING, 1);
     pthread_mutex_unlock(&watch->target_lock);
     /* The loader maps a linked driver before the C library. */
-    if (stderr_tap_can_use(mapping))
+    if (stderr_tap_can_use(mapping) || marks_tap_wants(mapping->path))
         prepare_for_failure(watch);
 }
 
@@ -323,7 +354,8 @@ static void act_on(struct watch *watch, struct news *news)
         return probe(watch);
     case NEWS_WINDOW:
         scrutiny_check(&watch->audit.scrutiny, subject);
-        return audit_end_window(&watch->audit, &watch->inquiry);
+        audit_end_window(&watch->audit, &watch->inquiry);
+        return overflows_end_window(&watch->overflows, &watch->inquiry);
     case NEWS_EXAM:
     case NEWS_SURVEY:
         return examine(watch, news->survey);
@@ -332,7 +364,9 @@ static void act_on(struct watch *watch, struct news *news)
             armed_check(&watch->inquiry, true);
         return inquiry_stall(&watch->inquiry, &news->standstill);
     case NEWS_ARMED_CHECK:
+        marks_tap_update(subject);
         scrutiny_check(&watch->audit.scrutiny, subject);
+        aftermath_look(&watch->inquiry, false);
         return armed_needs_checks(&watch->inquiry) ? armed_check(&watch->inquiry, false) : (void)0;
     case NEWS_LOG:
         return inquiry_read_log(&watch->inquiry);

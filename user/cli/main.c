@@ -8,6 +8,7 @@
 #include "escalate/guard_process.h"
 #include "escalate/launch.h"
 #include "probe/landmarks.h"
+#include "probe/marks_probes.h"
 #include "probe/selftest.h"
 #include "probe/sites.h"
 #include "target/nvml.h"
@@ -25,6 +26,7 @@ static const struct {
     {"top", command_top, "show each process's device memory, calls and errors, live"},
     {"mem", command_mem, "show who holds each device's memory, and from which lines"},
     {"record", command_record, "write a process's allocation timeline, with stacks and steps"},
+    {"profile", command_profile, "collect a running job's spans and ranges for a while, as a Perfetto trace"},
     {"attach", command_attach, "attach cuda-gdb to running processes, with no agent"},
     {"arm", command_arm, "run a job so that its next fault keeps the kernel, line and thread"},
     {"decode", command_decode,
@@ -44,6 +46,7 @@ static const struct {
     {SELFTEST_HELPER, selftest_helper_main},
     {SITES_HELPER, sites_helper_main},
     {LANDMARKS_HELPER, landmarks_helper_main},
+    {MARKS_SITES_HELPER, marks_sites_helper_main},
     {UNWINDER_HELPER, unwinder_main},
     {NVML_HELPER, nvml_helper_main},
 };
