@@ -10,6 +10,7 @@ from rig.memory_job import MIB, command, marked, place, rows_of
 from rig.node import await_probes, faultline
 from rig.paths import BUILD, FAULTLINE, JOB
 from rig.process import Process, descendants, has_breakpoint, wait_for
+from rig.profiles import analyze, leaks
 
 STEP = "_ZN5torch8autograd8profiler25record_function_enter_newERKSsRKSt8optionalISsE"
 
@@ -44,6 +45,9 @@ def test_a_commands_tensors_segments_and_steps_are_written_with_their_lines(node
     assert [(leak["step"], place(leak)) for leak in summary["leaks"]] == [
         (n, marked("kept for ever")) for n in (2, 3, 4, 5)
     ]
+    analysis = analyze(path)
+    assert leaks(analysis) == leaks(summary)
+    assert list(map(place, analysis["leaks"])) == list(map(place, summary["leaks"]))
 
 
 def test_the_step_rules_can_be_changed(node):

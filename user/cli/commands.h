@@ -10,6 +10,8 @@ int command_top(char **argv);
 int command_mem(char **argv);
 int command_record(char **argv);
 int command_decode(char **argv);
+int command_import(char **argv);
+int command_analyze(char **argv);
 int command_bundle(char **argv);
 int command_arm(char **argv);
 int command_profile(char **argv);

@@ -22,5 +22,7 @@ enum memscope_column {
 #define MEMSCOPE_STEP_RANGE "step start"
 #define MEMSCOPE_RANGE_END "Range end from id "
 #define MEMSCOPE_CALLS_PREFIX "python_trace_"
+/* Our own Event Type of a SYSTEM row: the recording misses some events. */
+#define MEMSCOPE_LOSS_TYPE "LOST_EVENTS"
 /* Insight ignores a block whose device is N/A. */
 #define MEMSCOPE_UNKNOWN_DEVICE "unknown"

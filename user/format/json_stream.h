@@ -1,0 +1,24 @@
+/* Feeds a file that is mostly one long list of objects to yajl, and gets past errors in that list. PyTorch
+ * has written raw quotes, control characters, backslashes and "inf" into its traces. */
+#pragma once
+
+#include <stdint.h>
+#include <yajl/yajl_parse.h>
+
+#include "format/input.h"
+
+struct json_stream {
+    const yajl_callbacks *callbacks;
+    void *context;
+    bool *has_moved;         /* the callbacks set it, so that one endless value is noticed */
+    const bool *may_recover; /* and this, once the list has begun */
+    /* The object that had an error is given up. Returns the JSON that opens the list again. */
+    const char *(*restart)(void *context);
+
+    uint64_t errors, skipped_bytes;
+    struct error first_error;
+    bool is_lost; /* no object followed the last error */
+};
+
+/* A file may end anywhere. -ECANCELED, with the error untouched, if a callback stopped it. */
+int json_stream_read(struct json_stream *stream, struct input *input, struct error *error);
