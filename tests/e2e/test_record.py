@@ -118,10 +118,11 @@ def test_a_running_process_is_recorded_beside_an_agent_and_left_as_it_was(node, 
 
 
 def test_lost_events_are_counted_and_then_no_leak_is_claimed(node):
-    recorder, _ = record_scenario(node, ["--max-allocations", "2"], "tensor_leak", 6)
+    recorder, path = record_scenario(node, ["--max-allocations", "2"], "tensor_leak", 6)
     assert recorder.finish() == 0
     assert "2 events lost" in recorder.stderr
     assert "Not judged" in recorder.stderr
+    assert faultline("analyze", path).returncode == 0
 
 
 @pytest.mark.parametrize(

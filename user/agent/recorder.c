@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "detect/tick.h"
+#include "format/memscope.h"
 #include "format/memscope_writer.h"
 #include "report/steps_report.h"
 
@@ -310,10 +311,15 @@ int recorder_finish(struct recorder *recorder, cJSON *summary, struct error *err
         result = memscope_writer_new(recorder->path, 0666, &recorder->writer, error);
     for (size_t i = 0; i < count && !result; i++)
         result = write_item(recorder, &items[i], error);
+    uint64_t lost = recorder->lost_events + spool_lost(recorder->spool);
+    struct memory_event end = {
+        .time = clock_to_wall(clock_now()), .device = DEVICE_UNKNOWN, .kind = MEMORY_OTHER};
+    if (!result && lost)
+        result = memscope_writer_add_noted(recorder->writer, &end,
+                                           &(struct memscope_notes){.type = MEMSCOPE_LOSS_TYPE}, error);
     if (result || (result = memscope_writer_finish(recorder->writer, error)))
         return result;
 
-    uint64_t lost = recorder->lost_events + spool_lost(recorder->spool);
     json_add_text(summary, "file", recorder->path);
     json_add_integer(summary, "events", (int64_t)recorder->rows);
     json_add_integer(summary, "lost_events", (int64_t)lost);
