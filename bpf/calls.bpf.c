@@ -2,7 +2,8 @@
 #include "programs.h"
 
 #define MAX_FAILED_INITS 4
-#define NOISY_LAUNCHES 1024
+#define LAUNCHES_AN_EVENT 1024
+#define LONGEST_WORK_NS 50000 /* beyond this, the thread was not running */
 
 struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
@@ -18,7 +19,7 @@ struct {
     __type(value, __u32);
 } codes SEC(".maps");
 
-static __u32 classify(union call_spec spec, __s32 code)
+static __always_inline __u32 classify(union call_spec spec, __s32 code)
 {
     struct code_key key = {.vendor = spec.vendor, .code = code};
     __u32 *class = bpf_map_lookup_elem(&codes, &key);
@@ -77,7 +78,8 @@ static void init_succeeded(struct process_state *state, struct call *call, __u64
         state->refusal.stands = 0;
 }
 
-static void call_failed(struct pt_regs *regs, struct process_state *state, union call_spec spec, __s32 code)
+static __always_inline void call_failed(struct pt_regs *regs, struct process_state *state,
+                                        union call_spec spec, __s32 code)
 {
     __u32 class = classify(spec, code);
 
@@ -98,7 +100,8 @@ static void call_failed(struct pt_regs *regs, struct process_state *state, union
     }
 }
 
-static void error_named(struct pt_regs *regs, struct process_state *state, union call_spec spec)
+static __always_inline void error_named(struct pt_regs *regs, struct process_state *state,
+                                        union call_spec spec)
 {
     __s32 code = (__s32)PT_REGS_PARM1(regs);
 
@@ -116,7 +119,8 @@ static void error_named(struct pt_regs *regs, struct process_state *state, union
     report_call(regs, EVENT_ERROR_NAMED, spec.cookie, code, 0);
 }
 
-static void query_ended(struct process_state *state, struct call *call, union call_spec spec, __s32 code)
+static __always_inline void query_ended(struct process_state *state, struct call *call, union call_spec spec,
+                                        __s32 code)
 {
     bool is_busy = code && classify(spec, code) == CODE_STATUS;
 
@@ -125,13 +129,50 @@ static void query_ended(struct process_state *state, struct call *call, union ca
     state->busy_answers += is_busy;
 }
 
-static void count_call(struct process_state *state, union call_spec spec)
+static __always_inline void count_call(struct process_state *state, union call_spec spec)
 {
     __u64 api = spec.api;
 
     barrier_var(api); /* keeps the bound and the index in one register, for the verifier */
     if (api < MAX_APIS)
         __sync_fetch_and_add(&state->calls[api], 1);
+}
+
+static __always_inline __u64 price_of(union call_spec spec)
+{
+    return (spec.flags & CALL_ENTRY_ONLY ? tariff.entry_ns : tariff.return_ns) +
+           (spec.flags & CALL_STEPPED ? tariff.step_ns : 0);
+}
+
+static struct call *call_of_thread(void)
+{
+    struct call *call =
+        bpf_task_storage_get(&calls, bpf_get_current_task_btf(), NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+    if (!call)
+        count_loss(LOSS_CALL_STORAGE);
+    return call;
+}
+
+static __always_inline void charge_entry(struct process_state *state, union call_spec spec)
+{
+    if (spec.flags & CALL_RECORDED && tariff.launches_are_free)
+        __sync_fetch_and_add(&state->meter.paid_ns, price_of(spec));
+    else
+        meter_charge(state, spec.api, PURSE_CALLS, price_of(spec));
+}
+
+/* Hashing a stack takes about as long as the trap, and longer the deeper it is, so that work is timed. */
+static void charge_work(struct process_state *state, __u64 cookie, __u64 began)
+{
+    union call_spec spec = {.cookie = cookie};
+    __u64 work = bpf_ktime_get_ns() - began;
+    __u64 cost = price_of(spec) + (work < LONGEST_WORK_NS ? work : LONGEST_WORK_NS);
+
+    if (spec.kind >= CALL_ALLOC && spec.kind <= CALL_NAMING)
+        meter_charge(state, spec.api, PURSE_MEMORY, cost);
+    else
+        meter_charge(state, spec.api, PURSE_CALLS, cost);
 }
 
 SEC("uprobe")
@@ -145,10 +186,23 @@ int on_call(struct pt_regs *regs)
         state = announce(pid);
     if (!state)
         return 0;
+    if (spec.kind >= CALL_POOL_REFUSAL) {
+        __u64 began = bpf_ktime_get_ns();
+        framework_called(regs, state, spec.kind);
+        charge_work(state, spec.cookie, began);
+        return 0;
+    }
+    if (spec.flags & CALL_ENTRY_ONLY)
+        charge_entry(state, spec);
+    if (spec.flags & CALL_RECORDED) {
+        struct call *call = call_of_thread();
+        if (call)
+            launch_entered(regs, state, call, spec.cookie);
+        state->launches += spec.kind == CALL_LAUNCH;
+        return 0;
+    }
     if (spec.kind == CALL_LAUNCH)
-        return state->launches++ % NOISY_LAUNCHES ? 0 : event_send_plain(EVENT_NOISY, CALL_LAUNCH);
-    if (spec.kind >= CALL_POOL_REFUSAL)
-        return framework_called(regs, state, spec.kind);
+        return state->launches++ % LAUNCHES_AN_EVENT ? 0 : event_send_plain(EVENT_LAUNCHED, 0);
     if (spec.flags & CALL_ENTRY_ONLY && spec.kind != CALL_CONTEXT_SWITCH) {
         count_call(state, spec);
         if (spec.kind == CALL_ERROR_STRING)
@@ -156,11 +210,10 @@ int on_call(struct pt_regs *regs)
         return 0;
     }
 
-    struct call *call =
-        bpf_task_storage_get(&calls, bpf_get_current_task_btf(), NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    struct call *call = call_of_thread();
 
     if (!call)
-        return count_loss(LOSS_CALL_STORAGE);
+        return 0;
     if (spec.kind == CALL_CONTEXT_SWITCH)
         return context_switched(state, call, spec.flags, PT_REGS_PARM1(regs));
     /* A file seen through two overlay mounts has two links, and a forwarder may be probed with its target. */
@@ -184,15 +237,15 @@ int on_call(struct pt_regs *regs)
     return 0;
 }
 
-static bool is_of_memory(union call_spec spec)
+static __always_inline bool is_of_memory(union call_spec spec)
 {
     return spec.kind >= CALL_ALLOC && spec.kind <= CALL_UNMAP;
 }
 
-static void call_ended(struct pt_regs *regs, struct process_state *state, struct call *call, __s32 code)
+static void call_ended(struct pt_regs *regs, struct process_state *state, struct call *call, __s32 code,
+                       __u64 now)
 {
     union call_spec spec = {.cookie = call->cookie};
-    __u64 now = bpf_ktime_get_ns();
     bool is_refused = code && (spec.kind == CALL_ALLOC || spec.kind == CALL_CONTEXT_OPEN) &&
                       classify(spec, code) == CODE_OUT_OF_MEMORY;
 
@@ -208,6 +261,8 @@ static void call_ended(struct pt_regs *regs, struct process_state *state, struct
         ledger_refused(state, call, code);
     else if (spec.kind >= CALL_DUMP_ON)
         overflow_switched(state, call, code);
+    else if (spec.kind == CALL_NAMING)
+        launch_kernel_named(state, code ? NULL : call);
     else if (spec.kind >= CALL_ALLOC)
         ledger_call_ended(state, call, code);
     else if (code)
@@ -236,14 +291,21 @@ int on_return(struct pt_regs *regs)
 
     if (!state)
         return 0;
-    if (spec.kind == CALL_SYNC || spec.kind == CALL_COPY) {
-        count_call(state, spec);
-        state->progress += !code;
-    } else if (spec.kind != CALL_INNER_SYNC) {
+    if (spec.kind >= CALL_SYNC && spec.kind <= CALL_INNER_SYNC) {
+        meter_charge(state, spec.api, PURSE_CALLS, price_of(spec));
+        if (spec.kind != CALL_INNER_SYNC) {
+            count_call(state, spec);
+            state->progress += !code;
+        }
+        if (spec.flags & CALL_RECORDED && !code)
+            launch_wait_succeeded(state, call_of_thread());
+    } else {
         /* A file seen through two overlay mounts has two links; only the first return finds the call. */
         struct call *call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), NULL, 0);
         if (call && call->since_ns && call->cookie == spec.cookie) {
-            call_ended(regs, state, call, code);
+            __u64 began = bpf_ktime_get_ns();
+            call_ended(regs, state, call, code, began);
+            charge_work(state, spec.cookie, began);
             call->since_ns = 0;
             site = call->site;
         } else if (call && spec.kind <= CALL_ERROR_STRING) {

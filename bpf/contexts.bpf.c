@@ -2,7 +2,6 @@
 #include "programs.h"
 
 #define NO_SLOT 0xff
-#define SWITCHES_COUNTED 4096
 
 /* User space sweeps the dead ranges out when this has changed. */
 __u64 teardowns = 0;
@@ -86,7 +85,7 @@ __noinline int context_opened(struct process_state *state, struct call *call)
     if (spec.flags & (CALL_PRIMARY | CALL_BORROWS))
         open_primary(state, account, !!(spec.flags & CALL_PRIMARY));
     select_slot(state, call, slot, spec.flags);
-    if (!context) {
+    if (!context || slot >= MAX_CONTEXTS) {
         state->flaws |= FLAW_CONTEXTS;
         return 0;
     }
@@ -105,6 +104,7 @@ static void tear_down(struct process_state *state, struct call *call, struct con
     context->generation++;
     ledger_add_bytes(state, context->account, -__sync_lock_test_and_set(&context->device_bytes, 0));
     ledger_add_bytes(state, ACCOUNT_PINNED, -__sync_lock_test_and_set(&context->pinned_bytes, 0));
+    __sync_fetch_and_add(&state->blocks, -__sync_lock_test_and_set(&context->blocks, 0));
     tick_of_range(state, &call->range, TICK_TEARDOWN);
     __sync_fetch_and_add(&teardowns, 1);
 }
@@ -141,23 +141,13 @@ __noinline int context_switched(struct process_state *state, struct call *call, 
     if (!state || !call)
         return 0;
     select_slot(state, call, context_find(state, handle), flags);
-    if (state->switches++ % SWITCHES_COUNTED)
-        return 0;
-
-    __u64 now = bpf_ktime_get_ns();
-    if (now - state->switches_since_ns < SECOND_NS) {
-        state->flaws |= FLAW_SWITCHES;
-        event_send_plain(EVENT_NOISY, CALL_CONTEXT_SWITCH);
-    }
-    state->switches_since_ns = now;
     return 0;
 }
 
 /* A thread whose choice was not seen can only have the process's one context, if there is just one. */
 static __u32 current_slot(struct process_state *state, struct call *call)
 {
-    __u32 slot = call->ledger == state->ledger && !(state->flaws & FLAW_SWITCHES) ? (__u8)(call->contexts - 1)
-                                                                                  : NO_SLOT;
+    __u32 slot = call->ledger == state->ledger ? (__u8)(call->contexts - 1) : NO_SLOT;
     struct context *context = context_at(state, slot);
     __u64 open = state->open_contexts;
 

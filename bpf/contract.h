@@ -6,6 +6,9 @@
 
 #define COMM_BYTES 16
 #define MAX_APIS 160
+/* The last two numbers are for probes that are on no driver's call. */
+#define API_WRITE (MAX_APIS - 1)
+#define API_MARKS (MAX_APIS - 2)
 #define MAX_PROCESSES 8192
 #define MAX_DEVICES 16
 /* The first MAX_DEVICES are the devices' primary contexts. */
@@ -16,6 +19,8 @@
 #define SITE_IS_GUESS 1ULL
 #define SITE_STACK_PAGES 6
 #define FREED_RANGES 32
+#define RECORDED_LAUNCHES 256
+#define KERNEL_NAME_BYTES 1000
 #define RETURN_SLOTS 4
 #define REGISTER_WORDS 21
 #define STACK_PAGE 4096
@@ -46,7 +51,41 @@ struct bpf_settings {
     __u64 slice_ns;                  /* a part of a window, by which overflows are counted */
     char crash_reporter[COMM_BYTES]; /* a child of this name that traces its parent belongs to a crash handler
                                       */
+    __u32 max_blocks;                /* of one process */
     __u32 records;                   /* every driver allocation makes a tick */
+};
+
+/* What a probe's hit costs a job, and how much of that it may pay. User space changes these as it runs. */
+struct tariff {
+    __u64 stretch;   /* one over the budget's share of the time; zero for no limit */
+    __u32 entry_ns;  /* with an entry probe alone */
+    __u32 return_ns; /* with a return probe */
+    __u32 step_ns;   /* more, where the kernel must single-step the probed instruction */
+    __u32 launches_are_free;
+};
+
+/* How many seconds' budget a process may spend at once. */
+#define BURST_SECONDS 1
+#define RESERVE_SECONDS 30
+#define MEMORY_RESERVE_SECONDS 60
+
+/* A ledger that has missed a call stays partial, so its calls have a reserve of their own. */
+enum purse {
+    PURSE_CALLS,
+    PURSE_MEMORY,
+    PURSES,
+};
+
+struct meter {
+    __u64 paid_ns;
+    __u64 unsettled_ns[PURSES];
+    __u64 drawn_ns[PURSES]; /* from the reserves */
+    __u64 paid_until;       /* when the budget will have covered the rest */
+    __u64 overran_at;
+    __u64 period_began, period_ns; /* what PURSE_CALLS has cost since */
+    __u64 periods_over;            /* in a row */
+    __u64 recent_since, recent_ns;
+    __u32 recent_by_api[MAX_APIS]; /* since it was last within the budget, or the last EVENT_OVERRUN */
 };
 
 enum call_kind {
@@ -62,6 +101,7 @@ enum call_kind {
     CALL_UNMAP,
     CALL_RETAIN,   /* one more hold on a handle */
     CALL_CAPACITY, /* tells how much memory a device has */
+    CALL_NAMING,   /* gives a kernel's name a handle; probed only for the launch recorder */
     CALL_DUMP_ON,  /* registers a model or stream for overflow dumps */
     CALL_DUMP_OFF,
     CALL_DUMP_OWNER_END, /* destroys a model or stream */
@@ -104,6 +144,24 @@ enum call_flag {
     CALL_HANDLE_IN_1 = 1 << 21, /* a retain that answers through argument 1 */
     CALL_INNER = 1 << 22,       /* what the function of the public name forwards to */
     CALL_FOR_DUMPS = 1 << 23,   /* on a range: its free is reported */
+    CALL_STEPPED = 1 << 24,     /* the kernel cannot emulate the probed instruction */
+    CALL_RECORDED = 1 << 25,    /* it goes to the launch recorder */
+    CALL_FORM = 7,              /* for a launch, a wait or a naming, these bits are an enum call_form */
+};
+
+/* What the launch recorder finds where. The stream is in the spec's device_arg, unless the form says. */
+enum call_form {
+    FORM_NONE,
+    FORM_GRID,   /* the function, six dimensions, shared memory and the stream */
+    FORM_CONFIG, /* a pointer to those without the function, and then the function */
+    FORM_BLOCKS, /* the function and a number of blocks */
+    FORM_GRAPH,  /* a graph or a model */
+    FORM_GRAPH_END,
+    FORM_STREAM_WAIT,
+    FORM_DEVICE_WAIT,
+    FORM_NAME_IN_2 = 1, /* the handle comes through argument 0 */
+    FORM_NAME_IN_1,     /* the handle comes through argument 2 */
+    FORM_ALIAS,         /* argument 0 gets another handle for argument 1 */
 };
 
 /* What a probed function means. It travels as the probe's cookie, so a hit needs no table. */
@@ -174,8 +232,6 @@ struct python_trace {
 /* The last that a process wrote to descriptor 2, as a ring. The second half is room for the verifier. */
 struct stderr_tail {
     __u64 written;
-    __u64 writes; /* to any descriptor */
-    __u64 counted_since_ns;
     char text[2 * STDERR_TAIL];
 };
 
@@ -247,6 +303,7 @@ struct context {
     __u64 handle;
     __s64 device_bytes;
     __s64 pinned_bytes;
+    __s64 blocks;
     __s32 retains;
     __u16 generation;
     __u8 account;
@@ -284,7 +341,6 @@ struct memory_counters {
 enum ledger_flaw {
     FLAW_TABLE_FULL = 1 << 0,
     FLAW_CONTEXTS = 1 << 1, /* more than there is room for */
-    FLAW_SWITCHES = 1 << 2, /* too many to follow */
 };
 
 /* A call that turns overflow dumps on or off, or ends what they were on for. */
@@ -329,9 +385,8 @@ struct process_state {
     __u32 signalled_tid;
     __u32 last_signal;
 
-    __u64 errors; /* failed calls */
-    __u64 switches;
-    __u64 switches_since_ns;
+    __u64 errors;        /* failed calls */
+    __s64 blocks;        /* in the table of ranges */
     __u64 open_contexts; /* a bit for each slot */
     __u64 flaws;         /* enum ledger_flaw */
 
@@ -341,6 +396,7 @@ struct process_state {
     __u32 sites;
     __u32 guessed_sites;
 
+    struct meter meter;
     struct memory_counters memory;
     struct refusal refusal; /* the latest */
     struct overflows overflows;
@@ -351,7 +407,30 @@ struct process_state {
     struct freed_range freed[FREED_RANGES];
 };
 
-/* Names a site, or a return address in the table of frame sizes. */
+/* A launch, or a wait that may clear launches. */
+struct launch_entry {
+    __u64 time_ns;
+    __u64 handle; /* of the function or graph */
+    __u64 stream;
+    __u32 grid[3], block[3];
+    __u32 shared_bytes;
+    __u32 replay; /* of a graph, from 1; for a wait, 1 once it has succeeded */
+    __u32 tid;
+    __u8 api, form, context;
+};
+
+struct launch_ring {
+    __u64 count;
+    __u64 launches;         /* of those */
+    __u64 launches_at_wait; /* when the last wait that succeeded began */
+    struct launch_entry items[RECORDED_LAUNCHES];
+};
+
+struct kernel_name {
+    char text[KERNEL_NAME_BYTES];
+};
+
+/* Names a site, a return address in the table of frame sizes, or a kernel's or graph's handle. */
 struct ledger_key {
     __u64 ledger;
     __u64 value;
@@ -425,6 +504,7 @@ enum loss {
     LOSS_SITE_TABLE,
     LOSS_SITE_RING,
     LOSS_TICK_RING,
+    LOSS_NAME_TABLE,
     LOSS_MAPPING_RING, /* this and the next are counted in user space */
     LOSS_KERNEL_LOG,
     LOSS_KINDS,
@@ -448,13 +528,14 @@ enum event_kind {
     EVENT_ENTERED,    /* moved into the watched cgroup */
     EVENT_TRACED,     /* peer is the tracer; FROM_KIN if that is its own crash reporter */
     EVENT_RESUMED,    /* a hold ended */
-    EVENT_NOISY,      /* a probe fires too often: on write(), or on the kind of call in code */
+    EVENT_LAUNCHED,   /* while an exam listens for that */
     EVENT_SUSPENDS,   /* code is the pid, in its own namespace, whose calls it blocks */
     EVENT_RESUMES,
     EVENT_SIGNALLED,    /* peer sent a signal that ends or stops a process */
     EVENT_ACCOUNT_USED, /* for the first time; code is the account */
     EVENT_DUMP_BUFFER_FREED,
-    EVENT_DUMP_SWITCH,  /* this and the next two are sent as a struct summary */
+    EVENT_OVERRUN, /* of the budget; this and the next three are sent as a struct summary */
+    EVENT_DUMP_SWITCH,
     EVENT_REFUSED,      /* address is the size */
     EVENT_EXIT,         /* code is the wait status */
     EVENT_FAULT,        /* this and the rest are sent as a struct anomaly, if the ring has room */

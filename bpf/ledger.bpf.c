@@ -94,6 +94,9 @@ __noinline int ledger_count(struct process_state *state, struct range *range, __
     if (context)
         __sync_fetch_and_add(key.account == ACCOUNT_PINNED ? &context->pinned_bytes : &context->device_bytes,
                              bytes);
+    if (context)
+        __sync_fetch_and_add(&context->blocks, sign);
+    __sync_fetch_and_add(&state->blocks, sign);
     if (!share && sign > 0) {
         bpf_map_update_elem(&shares, &key, &blank, BPF_NOEXIST);
         if (!(share = bpf_map_lookup_elem(&shares, &key)))
@@ -128,7 +131,8 @@ __noinline int ledger_insert(struct process_state *state, struct range *range)
         __sync_fetch_and_add(&state->memory.unmatched, 1);
         ledger_count(state, stale, -1);
     }
-    if (bpf_map_update_elem(&ranges, &key, range, BPF_ANY)) {
+    if (state->blocks >= settings.max_blocks || bpf_map_update_elem(&ranges, &key, range, BPF_ANY)) {
+        bpf_map_delete_elem(&ranges, &key);
         state->flaws |= FLAW_TABLE_FULL;
         return count_loss(LOSS_RANGE_TABLE);
     }

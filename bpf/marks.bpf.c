@@ -105,6 +105,12 @@ int on_mark(struct pt_regs *regs)
     union marks_cookie cookie = {.whole = bpf_get_attach_cookie(regs)};
     __u64 args[4] = {PT_REGS_PARM1(regs), PT_REGS_PARM2(regs), PT_REGS_PARM3(regs), PT_REGS_PARM4(regs)};
 
+    __u32 pid = current_pid();
+    struct process_state *state = bpf_map_lookup_elem(&processes, &pid);
+
+    /* Nothing is known of these functions, so each is taken to be of the dearest kind. */
+    if (state)
+        meter_charge(state, API_MARKS, PURSE_CALLS, tariff.return_ns + tariff.step_ns);
     if (!cookie.name_arg && !cookie.domain_arg && !cookie.message_arg && !cookie.list)
         send_bare(cookie, args);
     else if (!send_with_texts(cookie, args, CALL_SHORT_DATA))

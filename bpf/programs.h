@@ -77,6 +77,8 @@ struct call {
     __u64 ledger;   /* to which the next belongs */
     __u64 contexts; /* a stack of bytes, each a slot + 1, with the current one lowest */
     __u64 site;
+    __u64 wait; /* its place in the launch recorder + 1 */
+    __u64 launches_at_wait;
     __u64 was_known;    /* what is being freed */
     struct range range; /* that is being freed or made; here because the BPF stack is small */
 };
@@ -95,6 +97,27 @@ static __always_inline __u64 mix(__u64 hash, __u64 value)
     hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
     return hash ^ hash >> 29;
 }
+
+/* meter.bpf.c */
+#define SETTLE_NS 250000
+extern struct tariff tariff;
+int meter_settle(struct process_state *state);
+
+/* Inline, because every hit pays. */
+static __always_inline void meter_charge(struct process_state *state, __u64 api, enum purse purse, __u64 cost)
+{
+    barrier_var(api);
+    if (api < MAX_APIS)
+        state->meter.recent_by_api[api] += cost;
+    if (__sync_fetch_and_add(&state->meter.unsettled_ns[purse], cost) >= SETTLE_NS)
+        meter_settle(state);
+}
+
+/* launches.bpf.c */
+__hidden int launch_entered(struct pt_regs *regs, struct process_state *state, struct call *call,
+                            __u64 cookie);
+int launch_wait_succeeded(struct process_state *state, struct call *call);
+int launch_kernel_named(struct process_state *state, struct call *call);
 
 /* scope.bpf.c */
 __hidden __u32 visible_tid(struct task_struct *task);

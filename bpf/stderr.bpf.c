@@ -2,9 +2,6 @@
  * text from its reader, so it is copied at the C library's write(). */
 #include "programs.h"
 
-#define WRITES_COUNTED 2048
-#define NOISY_NS (2 * SECOND_NS)
-
 /* By ledger. User space adds and removes the rows, so that they outlast their processes. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -13,20 +10,6 @@ struct {
     __type(key, __u64);
     __type(value, struct stderr_tail);
 } tails SEC(".maps");
-
-static void count_write(struct stderr_tail *tail)
-{
-    struct occurrence event;
-
-    if (tail->writes++ % WRITES_COUNTED)
-        return;
-    __u64 now = bpf_ktime_get_ns();
-    if (now - tail->counted_since_ns < NOISY_NS) {
-        event_begin(&event, EVENT_NOISY, (void *)bpf_get_current_task());
-        event_send(&event);
-    }
-    tail->counted_since_ns = now;
-}
 
 static void copy_in(struct stderr_tail *tail, __u64 place, const char *text, __u64 size)
 {
@@ -43,9 +26,9 @@ int on_write(struct pt_regs *regs)
     struct process_state *state = bpf_map_lookup_elem(&processes, &pid);
     struct stderr_tail *tail = state ? bpf_map_lookup_elem(&tails, &state->ledger) : NULL;
 
-    if (!tail)
+    if (!state || !tail)
         return 0;
-    count_write(tail);
+    meter_charge(state, API_WRITE, PURSE_CALLS, tariff.entry_ns);
     __u64 other = state->ledger ^ STDOUT_TAIL;
     if ((__u32)PT_REGS_PARM1(regs) != 2 &&
         ((__u32)PT_REGS_PARM1(regs) != 1 || !(tail = bpf_map_lookup_elem(&tails, &other))))

@@ -17,7 +17,7 @@ sim-programs: $(SIM)/job $(SIM)/job-ascend $(SIM)/rogue-debugger $(SIM)/ledger-j
 	$(SIM)/libtorch_cpu.so $(SIM)/nvml/libnvidia-ml.so.1
 unit-programs: $(UNIT_PROGRAMS)
 real-programs: $(BUILD)/real/cudart-12.9 $(BUILD)/real/cudart-13.2 $(BUILD)/real/print-sites $(BUILD)/real/scatter.cubin
-bench-programs: $(BUILD)/bench/call-loop
+bench-programs: $(addprefix $(BUILD)/bench/,call-loop empty-probe workload-575 workload-595) $(BUILD)/real/print-sites
 
 $(SIM)/libcuda.so.1: tests/sim/libcuda.c tests/sim/libcuda_memory.c
 $(SIM)/libascendcl.so: tests/sim/libascendcl.c
@@ -59,9 +59,16 @@ $(BUILD)/real/cudart-%: tests/real/cudart_job.c
 	@mkdir -p $(@D)
 	$(CC) $(SIM_FLAGS) $< $(FAULTLINE_CACHE)/cuda-$*/lib/libcudart_static.a -ldl -lrt -lstdc++ -o $@
 
-$(BUILD)/real/print-sites: tests/real/print_sites.c $(filter-out %/cli/main.o,$(OBJECTS))
+$(BUILD)/real/print-sites: tests/real/print_sites.c
+$(BUILD)/bench/empty-probe: tests/bench/empty_probe.c
+$(BUILD)/real/print-sites $(BUILD)/bench/empty-probe: $(filter-out %/cli/main.o,$(OBJECTS))
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/bench/workload-%: tests/bench/workload.c tests/bench/libcuda_shapes.c
+	@mkdir -p $(@D)/$*
+	$(CC) $(SIM_FLAGS) $(if $(filter 595,$*),-DCOMPARE) -shared -fPIC $(word 2,$^) -o $(@D)/$*/libcuda.so.1
+	$(CC) $(SIM_FLAGS) $< -L$(@D)/$* -l:libcuda.so.1 -Wl,-rpath,'$$ORIGIN/$*' -o $@
 
 $(BUILD)/bench/call-loop: tests/bench/call_loop.c
 	@mkdir -p $(@D)

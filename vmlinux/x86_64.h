@@ -14,5 +14,7 @@ struct thread_struct {
 /* At a function's entry, and just after its return. */
 #define ENTRY_RETURN_ADDRESS(regs) user_word(PT_REGS_SP(regs))
 #define ENTRY_CALLER_SP(regs) (PT_REGS_SP(regs) + 8)
+#define ENTRY_PARM6(regs) ((regs)->r9)
+#define ENTRY_LATER_PARM(regs, number) user_word(ENTRY_CALLER_SP(regs) + 8 * ((number)-7ULL))
 /* The first argument of a C++ function that returns an object, whose place is passed ahead of it. */
 #define PARM1_AFTER_RESULT(regs) PT_REGS_PARM2(regs)

@@ -4,9 +4,8 @@ import json
 import re
 import time
 from datetime import datetime
-from pathlib import Path
 
-from rig.figures import fresh_node, report, rounds
+from rig.figures import fresh_node, map_bytes, report, rounds
 from rig.memory_job import ledger_of
 from rig.paths import FAULTLINE
 from rig.process import Process
@@ -16,14 +15,9 @@ PAIRS = 501_000
 WINDOW = 0.5
 
 
-def map_bytes(pid):
-    infos = "".join(path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
-    return sum(map(int, re.findall(r"^map_type:.*?^memlock:\s+(\d+)", infos, re.MULTILINE | re.DOTALL)))
-
-
 def hoard():
     with fresh_node() as node:
-        agent = node.start_agent("--max-allocations", LIVE)
+        agent = node.start_agent("--max-allocations", LIVE, "--budget", "off")
         job = node.start_probed("init", f"hoard={LIVE}", "wait").waiting()
         ledger = ledger_of(node, job.pid)
         assert "partial" not in ledger

@@ -253,5 +253,5 @@ def test_stderr_tail_can_be_turned_off(node):
 def test_process_that_writes_all_the_time_loses_the_probe_and_says_so(node):
     node.start_agent(*QUICK)
 
-    node.start_probed("init", "chatter=10000", "abort").finish()
+    node.start_probed("init", "chatter=1000000", "abort").finish()
     assert [gap["library"] for gap in node.final_incident()["unwatched"]] == ["write()"]

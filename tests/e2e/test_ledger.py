@@ -14,7 +14,7 @@ from rig.process import Process, wait_for
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_the_ledger_equals_a_model_after_random_calls_from_many_threads(node, seed):
-    node.start_agent()
+    node.start_agent("--budget", "off")
     job = node.release_when_probed(node.start(BUILD / "sim/ledger-job", seed, 10000)).waiting()
     model = [int(line.split()[1]) for line in job.stdout.splitlines() if line.startswith("live")]
 
@@ -78,13 +78,12 @@ def test_a_process_older_than_the_agent_is_visibly_partial(node):
     assert "100 B+" in node.read("top")
 
 
-def test_a_full_table_is_visible_and_an_ended_process_makes_room(node):
+def test_a_full_ledger_is_visible_and_leaves_room_for_the_neighbours(node):
     node.start_agent("--max-allocations", "50")
-    job = node.start_probed("init", "hoard=60", "wait").waiting()
-    ledger = ledger_of(node, job.pid)
+    hoarder = node.start_probed("init", "hoard=200", "wait").waiting()
+    ledger = ledger_of(node, hoarder.pid)
     assert ledger["live_bytes"] == 50 * 512
     assert "--max-allocations" in ledger["partial"]
-    job.proceed().finish()
 
     def fits():
         job = node.start_probed("init", "hoard=50", "wait").waiting()
@@ -92,7 +91,8 @@ def test_a_full_table_is_visible_and_an_ended_process_makes_room(node):
         job.proceed().finish()
         return is_whole
 
-    wait_for(fits)
+    assert fits()
+    wait_for(fits, "the rows of an ended process to be swept")
 
 
 def test_top_gives_memory_calls_and_rates(node):

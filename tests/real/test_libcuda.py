@@ -11,6 +11,7 @@ from rig.paths import BUILD, CUDA_RELEASES, line_of, real_libcuda
 # Written from the driver API's manual, apart from the agent's table.
 PROBED = re.compile(
     r"cu(Init|CheckpointProcess(Lock|Unlock)|(Stream|Event)Query|EventRecord|GraphLaunch"
+    r"|GraphExecDestroy|ModuleGetFunction|LibraryGetKernel|KernelGetFunction"
     r"|LaunchKernel(Ex)?|LaunchCooperativeKernel"
     r"|CtxCreate|CtxDestroy|DevicePrimaryCtx(Retain|Release|Reset)|GetError(String|Name)"
     r"|MemAlloc(Pitch|Host|Managed|Async|FromPoolAsync)?|MemHostAlloc|MemCreate|MemRelease|MemFree(Async|Host)?"

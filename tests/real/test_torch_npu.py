@@ -35,7 +35,7 @@ def test_every_call_has_its_arguments_where_the_probes_read_them(headers):
     for name, kind, flags, device in CALLS:
         arguments = re.search(rf"aclError\s+{name}\(([^)]*)\)", headers)[1].split(",")
         if device != "0":
-            assert "deviceId" in arguments[int(device) - 1], name
+            assert ("aclrtStream" if "FORM_" in flags else "deviceId") in arguments[int(device) - 1], name
         if kind == "CALL_ALLOC":
             assert re.search(r"\*\*|Handle \*", arguments[0]), name
             assert arguments[1].endswith(" size"), name

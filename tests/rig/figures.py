@@ -1,5 +1,7 @@
 """What the benchmarks share."""
 
+import os
+import re
 import statistics
 import tempfile
 from contextlib import closing, contextmanager
@@ -7,13 +9,18 @@ from pathlib import Path
 
 from rig.node import Node
 
-ROUNDS = 7
+ROUNDS = int(os.environ.get("ROUNDS", 7))
 
 
 @contextmanager
 def fresh_node():
     with tempfile.TemporaryDirectory() as directory, closing(Node(Path(directory))) as node:
         yield node
+
+
+def map_bytes(pid):
+    infos = "".join(path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
+    return sum(map(int, re.findall(r"^map_type:.*?^memlock:\s+(\d+)", infos, re.MULTILINE | re.DOTALL)))
 
 
 def report(name, samples, unit, target=None, is_least=False):

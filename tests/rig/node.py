@@ -91,6 +91,9 @@ class Node:
         """The answer comes after the agent has dealt with all that it had heard of its processes."""
         return json.loads(self.read("stuck", "--json"))
 
+    def top(self, pid):
+        return next(row for row in json.loads(self.read("top", "--json")) if row["pid"] == pid)
+
     def container(self):
         return self.keep(Container(self.directory, self.cgroup))
 

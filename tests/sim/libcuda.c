@@ -28,15 +28,47 @@ int cuModuleGetFunction(void **function, void *module, const char *name)
     return 0;
 }
 
-int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                   unsigned block_y, unsigned block_z, unsigned shared, void *stream, void **parameters,
-                   void **extra)
+static int launch(const char *kernel)
 {
     int earlier = device_error();
 
     if (!earlier)
-        device_launch(function);
+        device_launch(kernel);
     return earlier;
+}
+
+int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                   unsigned block_y, unsigned block_z, unsigned shared, void *stream, void **parameters,
+                   void **extra)
+{
+    return launch(function);
+}
+
+int cuLibraryGetKernel(void **kernel, void *library, const char *name)
+{
+    *kernel = (void *)name;
+    return 0;
+}
+
+int cuKernelGetFunction(void **function, void *kernel)
+{
+    *function = strdup(kernel);
+    return 0;
+}
+
+int cuLaunchKernelEx(const void *config, void *function, void **parameters, void **extra)
+{
+    return launch(function);
+}
+
+int cuGraphLaunch(void *graph, void *stream)
+{
+    return launch(graph);
+}
+
+int cuGraphExecDestroy(void *graph)
+{
+    return device_error();
 }
 
 int cuStreamQuery(void *stream)

@@ -48,6 +48,12 @@ int cuModuleGetFunction(void **function, void *module, const char *name);
 int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                    unsigned block_y, unsigned block_z, unsigned shared, void *stream, void **parameters,
                    void **extra);
+int cuLibraryGetKernel(void **kernel, void *library, const char *name);
+int cuKernelGetFunction(void **function, void *kernel);
+int cuLaunchKernelEx(const void *config, void *function, void **parameters, void **extra);
+/* A graph's handle points to the name of its one kernel. */
+int cuGraphLaunch(void *graph, void *stream);
+int cuGraphExecDestroy(void *graph);
 int cuStreamQuery(void *stream);
 int cuEventQuery(void *event);
 int cuStreamSynchronize(void *stream);

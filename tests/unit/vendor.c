@@ -32,7 +32,7 @@ static void tables_fit_the_kernels_and_have_each_code_once(void **state)
 {
     const struct vendor *vendor;
 
-    assert_null(vendor_api(MAX_APIS));
+    assert_null(vendor_api(API_MARKS));
     for (unsigned i = 0; (vendor = vendor_at(i)); i++)
         for (const struct code *code = vendor->codes; code < vendor->codes + vendor->code_count; code++)
             assert_ptr_equal(vendor_code(vendor, code->number), code);

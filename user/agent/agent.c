@@ -6,6 +6,9 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
+#include <sys/eventfd.h>
+
+#include "agent/budget.h"
 #include "agent/chores.h"
 #include "agent/command.h"
 #include "agent/control.h"
@@ -37,6 +40,7 @@ enum {
     ON_HOUSEKEEPING,
     ON_START_POLL,
     ON_TARGET_END,
+    ON_DIVISION,
     SOURCES
 };
 
@@ -53,7 +57,7 @@ struct agent {
     struct vigil *vigil;
     struct kmsg *kmsg;
     struct control *control;
-    struct uprobes *trial_probes;
+    struct uprobes *trial_probes[2];
     uint64_t endings; /* of contexts and ledgers, at the last sweep */
     int signals;
     int status;
@@ -94,6 +98,14 @@ static void on_window(evutil_socket_t fd, short what, void *context)
     roster_tell_all(agent->roster, NEWS_WINDOW);
 }
 
+static void on_division(evutil_socket_t fd, short what, void *context)
+{
+    eventfd_t count;
+
+    if (eventfd_read(fd, &count) == 0)
+        roster_tell_all(((struct agent *)context)->roster, NEWS_PROBE);
+}
+
 static void on_vigil(evutil_socket_t fd, short what, void *context)
 {
     vigil_tick(((struct agent *)context)->vigil);
@@ -102,7 +114,7 @@ static void on_vigil(evutil_socket_t fd, short what, void *context)
 static void check_if_armed(void *context, struct watch *watch)
 {
     if (watch_status(watch).needs_checks)
-        watch_tell(watch, news_new(NEWS_ARMED_CHECK, 0, 0));
+        watch_tell(watch, news_new(NEWS_CHECK, 0, 0));
 }
 
 static void on_armed(evutil_socket_t fd, short what, void *context)
@@ -137,6 +149,7 @@ static void on_housekeeping(evutil_socket_t fd, short what, void *context)
     if (agent->services.docket)
         docket_tidy(agent->services.docket);
     roster_sweep(agent->roster);
+    budget_set_tariff(&agent->services, roster_size(agent->roster));
 
     uint64_t endings = kernel_teardowns(agent->services.kernel) + holders_removed(agent->services.holders);
     if (endings != agent->endings)
@@ -175,8 +188,10 @@ static void on_start_poll(evutil_socket_t fd, short what, void *context)
     if (!(has_scanned && is_idle(agent)) && clock_now() - agent->services.started < START_PATIENCE)
         return;
     event_del(agent->sources[ON_START_POLL]);
-    chores_close_probes(agent->chores, agent->trial_probes);
-    agent->trial_probes = NULL;
+    for (size_t i = 0; i < COUNT(agent->trial_probes); i++) {
+        uprobes_free_later(agent->trial_probes[i], &agent->services.busy);
+        agent->trial_probes[i] = NULL;
+    }
     log_line("ready");
     command_let_run(&agent->command);
     if (!agent->recording)
@@ -255,11 +270,23 @@ static int start_probing(struct agent *agent, struct error *error)
     if (depth != PROBES_FULL)
         services->blindness =
             depth == PROBES_ENTRY ? "--probes entry sees no results" : "--probes none sees no calls";
-    if (depth == PROBES_FULL && selftest_return_probes(services->kernel, &agent->trial_probes, error)) {
+    if (depth == PROBES_FULL && selftest_return_probes(services->kernel, agent->trial_probes, error)) {
         log_line("using entry probes only, which see no results: %s", error->text);
         services->blindness = "return probes are not safe on this kernel, so no results are seen";
         depth = PROBES_ENTRY;
     }
+
+    services->launches = settings->launches;
+    services->tariff =
+        (struct tariff){.stretch = settings->budget > 0 ? (uint64_t)(1 / settings->budget + 0.999) : 0,
+                        .entry_ns = 1000,
+                        .return_ns = 2000,
+                        .step_ns = 5000,
+                        .launches_are_free = settings->launches != LAUNCHES_AUTO};
+    if (depth != PROBES_NONE && selftest_cost(services->kernel, depth == PROBES_FULL, &services->tariff,
+                                              &agent->trial_probes[1], error))
+        log_line("the budget rests on a guess at a probe's cost: %s", error->text);
+    budget_set_tariff(services, 0);
 
     int result = libraries_new(services->kernel, depth, &services->libraries);
 
@@ -341,6 +368,7 @@ static int start_loop(struct agent *agent, struct error *error)
         chores_new(&agent->services, &agent->chores) ||
         add_source(agent, ON_SIGNAL, agent->signals, 0, on_signal) ||
         add_source(agent, ON_FIND, chores_fd(agent->chores), 0, on_find) ||
+        add_source(agent, ON_DIVISION, libraries_changes_fd(agent->services.libraries), 0, on_division) ||
         add_source(agent, ON_ARMED, -1, ARMED_POLL, on_armed) ||
         add_source(agent, ON_HOUSEKEEPING, -1, HOUSEKEEPING, on_housekeeping) ||
         add_source(agent, ON_START_POLL, -1, START_POLL, on_start_poll) ||
@@ -369,7 +397,7 @@ static int start(struct agent *agent, struct error *error)
                                                        : SCOPE_NODE,
         .cgroup = settings->cgroup,
         .method = settings->method,
-        .max_ranges = (uint32_t)settings->max_allocations,
+        .max_blocks = (uint32_t)settings->max_allocations,
         .overflow_slice = settings->window / OVERFLOW_SLICES,
         .records = agent->recording,
     };
@@ -450,7 +478,7 @@ static void stop(struct agent *agent)
     escalator_free(services->escalator);
     docket_free(services->docket);
     store_close(services->store);
-    uprobes_free(agent->trial_probes);
+    uprobes_free_all(agent->trial_probes, COUNT(agent->trial_probes));
     libraries_free(services->libraries);
     kernel_free(services->kernel);
     close_fd(&agent->signals);

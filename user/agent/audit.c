@@ -63,7 +63,7 @@ static bool frees_from_cache(const struct subject *subject)
 static void file_churn(struct audit *audit, struct inquiry *inquiry, const struct finding *finding)
 {
     struct subject *subject = inquiry->subject;
-    struct casualty *casualty = subject_as_casualty(subject, FINDING_CHURN, finding->time);
+    struct casualty *casualty = subject_as_casualty(subject, FINDING_CHURN, clock_now());
     struct table *allocations = holdings_read(subject, ANY_ACCOUNT, BY_ALLOCATIONS);
     struct ranking ranking = holdings_rank(subject, allocations, audit->allocations);
 
@@ -192,7 +192,7 @@ static void judge_leak(struct audit *audit, struct inquiry *inquiry, unsigned ac
     }
 }
 
-void audit_end_window(struct audit *audit, struct inquiry *inquiry)
+void audit_end_window(struct audit *audit, struct inquiry *inquiry, uint64_t probed_time)
 {
     struct subject *subject = inquiry->subject;
     const struct process_state *state = &subject->state;
@@ -200,7 +200,8 @@ void audit_end_window(struct audit *audit, struct inquiry *inquiry)
 
     if (!subject->ledger || !subject_refresh(subject))
         return;
-    judge_churn(audit, inquiry, now);
+    if (probed_time > audit->churn.since)
+        judge_churn(audit, inquiry, probed_time);
 
     /* Blocks that the ledger knows may be taking the place of ones that it never saw. */
     bool is_blind = holder_flaw(&subject->holder, state) || state->memory.unmatched != audit->unmatched;

@@ -16,7 +16,8 @@ struct audit {
     struct scrutiny scrutiny;
 };
 
-void audit_end_window(struct audit *audit, struct inquiry *inquiry);
+/* Churn is judged by a clock that runs only while the allocators are probed. */
+void audit_end_window(struct audit *audit, struct inquiry *inquiry, uint64_t probed_time);
 /* Takes over an EVENT_ALLOC_SAMPLE. */
 void audit_keep_sample(struct audit *audit, struct observation *sample);
 void audit_clear(struct audit *audit);

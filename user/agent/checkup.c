@@ -132,6 +132,48 @@ static void check_libraries(const struct settings *settings, struct checkup *che
             "may be missed; --library mends that");
 }
 
+static void check_cost(const struct settings *settings, struct kernel *kernel, bool with_returns,
+                       struct checkup *checkup)
+{
+    struct uprobes *trial = NULL;
+    struct tariff tariff;
+    struct error error;
+    int result = selftest_cost(kernel, with_returns, &tariff, &trial, &error);
+
+    uprobes_free(trial);
+    if (result)
+        return add(checkup, "probe cost", GRADE_FAIL, "%s", error.text);
+    checkup->probe_cost = tariff.return_ns;
+    add(checkup, "probe cost", GRADE_OK,
+        "%.2f us a probed call, %.2f us a recorded launch, and %.2f us more where the kernel must "
+        "single-step",
+        tariff.return_ns / 1000.0, tariff.entry_ns / 1000.0, tariff.step_ns / 1000.0);
+    if (settings->budget > 0)
+        add(checkup, "budget", GRADE_OK, "%g%% is %.0f probed calls a second for each process",
+            100 * settings->budget, settings->budget * SECOND / tariff.return_ns);
+    else
+        add(checkup, "budget", GRADE_WARN, "--budget off: a process pays for every call that it makes");
+}
+
+static void check_shed(const struct settings *settings, struct checkup *checkup)
+{
+    AUTO_JSON cJSON *processes = NULL;
+    const cJSON *process, *call;
+    struct error ignored;
+
+    control_ask(settings->state_dir, "top", &processes, &ignored);
+    cJSON_ArrayForEach (process, processes) {
+        char calls[200] = "";
+        cJSON_ArrayForEach (call, json_member(process, "shed"))
+            snprintf(calls + strlen(calls), sizeof(calls) - strlen(calls), "%s%s", *calls ? ", " : "",
+                     cJSON_GetStringValue(call) ?: "");
+        if (*calls)
+            add(checkup, "shed", GRADE_WARN, "pid %.0f (%s) has paid %.0f ms; only sampled: %s",
+                json_number(process, "pid"), json_text(process, "comm"), json_number(process, "paid_ms"),
+                calls);
+    }
+}
+
 static void check_probes(const struct settings *settings, struct kernel *kernel, struct checkup *checkup)
 {
     bool with_returns = settings->depth == PROBES_FULL;
@@ -159,11 +201,7 @@ static void check_probes(const struct settings *settings, struct kernel *kernel,
             "%s: no results are seen, so no holds, churn or init failures, and faults only by their error "
             "strings",
             error.text);
-    if (selftest_cost(kernel, with_returns, &checkup->probe_cost, &error))
-        add(checkup, "probe cost", GRADE_FAIL, "%s", error.text);
-    else
-        add(checkup, "probe cost", GRADE_OK, "%.2f us a probed call; launches and queries are not probed",
-            (double)checkup->probe_cost / 1000);
+    check_cost(settings, kernel, with_returns, checkup);
 }
 
 static void try_debugger(const struct settings *settings, struct kernel *kernel, pid_t pid,
@@ -249,5 +287,6 @@ void checkup_run(const struct settings *settings, struct checkup *checkup)
         check_probes(settings, kernel, checkup);
         check_debugger(settings, kernel, checkup);
     }
+    check_shed(settings, checkup);
     kernel_free(kernel);
 }

@@ -17,13 +17,14 @@ struct chore {
     enum {
         SCAN,
         SWEEP,
-        CLOSE,
+
         FILE_ENTRY,
         LIST_HOLDERS,
+        SWITCH,
         END
     } kind;
     uint32_t pid;
-    struct uprobes *uprobes;
+
     struct log_entry entry;
     struct survey *survey;
 };
@@ -91,11 +92,12 @@ static bool do_chore(void *context, struct letter *letter)
         __atomic_store_n(&chores->sweep_waits, false, __ATOMIC_RELAXED);
         ledger_maps_sweep(chores->services->kernel, is_held, chores->services->holders);
         return true;
-    case CLOSE:
-        uprobes_free(chore->uprobes);
-        return true;
     case FILE_ENTRY:
         docket_file_entry(chores->services->docket, &chore->entry);
+        return true;
+    case SWITCH:
+        libraries_switch(chores->services->libraries, !services_are_off(chores->services));
+        survey_release(chore->survey);
         return true;
     case LIST_HOLDERS:
         holders_visit(chores->services->holders, add_holder, chore->survey);
@@ -167,11 +169,6 @@ void chores_sweep_ranges(struct chores *chores)
         post(chores, (struct chore){.kind = SWEEP});
 }
 
-void chores_close_probes(struct chores *chores, struct uprobes *uprobes)
-{
-    post(chores, (struct chore){.kind = CLOSE, .uprobes = uprobes});
-}
-
 void chores_file_entry(struct chores *chores, const struct log_entry *entry)
 {
     post(chores, (struct chore){.kind = FILE_ENTRY, .entry = *entry});
@@ -180,4 +177,11 @@ void chores_file_entry(struct chores *chores, const struct log_entry *entry)
 void chores_list_holders(struct chores *chores, struct survey *survey)
 {
     post(chores, (struct chore){.kind = LIST_HOLDERS, .survey = survey_share(survey)});
+}
+
+void chores_switch(struct chores *chores, bool is_on, struct survey *survey)
+{
+    if (__atomic_exchange_n(&chores->services->is_off, !is_on, __ATOMIC_RELAXED) == is_on)
+        log_line("the probes are switched %s", is_on ? "on" : "off");
+    post(chores, (struct chore){.kind = SWITCH, .survey = survey ? survey_share(survey) : NULL});
 }

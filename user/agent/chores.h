@@ -17,8 +17,8 @@ int chores_fd(const struct chores *chores);
 bool chores_take_find(struct chores *chores, struct who *who);
 
 void chores_sweep_ranges(struct chores *chores);
-/* Takes the probes over. */
-void chores_close_probes(struct chores *chores, struct uprobes *uprobes);
 void chores_file_entry(struct chores *chores, const struct log_entry *entry);
 /* Apart from the watches, so that one which is busy with a debugger holds up no live view. */
 void chores_list_holders(struct chores *chores, struct survey *survey);
+/* Sets the services' switch at once, and then sees to the file-wide probes. The survey may be NULL. */
+void chores_switch(struct chores *chores, bool is_on, struct survey *survey);

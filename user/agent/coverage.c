@@ -17,43 +17,130 @@ bool coverage_is_wanted(const struct services *services, const struct mappings *
     return false;
 }
 
-/* Of the calls that the driver has under their public names, those whose inner form is probed elsewhere. */
-static struct call_set find_forwarded(const struct coverage *coverage, const struct driver *driver)
+bool coverage_is_on(const struct coverage *coverage, enum group group)
 {
-    struct call_set inner = {0}, forwarded = {0};
+    return (group < GROUP_OVERFLOWS) != coverage->is_turned[group];
+}
+
+enum group coverage_group_of(const struct coverage *coverage, unsigned api)
+{
+    const struct api *call = vendor_api(api);
+    bool is_hot = call_set_has(&coverage->hot, api);
+
+    if (!call)
+        return GROUPS;
+    if (call->kind >= CALL_ALLOC && call->kind <= CALL_RETAIN)
+        return GROUP_MEMORY;
+    if (call->kind == CALL_LAUNCH || call->kind == CALL_NAMING)
+        return !coverage->records_launches || !(call->flags & CALL_FORM) ? GROUPS
+               : is_hot                                                  ? GROUP_HOT_LAUNCHES
+                                                                         : GROUP_RECORDER;
+    if (call->kind == CALL_INNER_SYNC && !coverage_is_on(coverage, GROUP_OVERFLOWS))
+        return GROUPS;
+    return call->kind == CALL_CONTEXT_SWITCH ? GROUP_SWITCHES
+           : call->kind >= CALL_TENSOR       ? GROUP_TENSORS
+           : call->kind == CALL_QUERY        ? GROUP_QUERIES
+           : is_hot                          ? GROUP_HOT
+           : call->kind == CALL_INNER_SYNC   ? GROUP_OVERFLOWS
+                                             : GROUP_STEADY;
+}
+
+/* A public function is left alone where its inner form is probed, in whichever file. */
+static struct call_set calls_of(const struct coverage *coverage, const struct driver *driver)
+{
+    struct call_set inner = {0}, calls = {0};
 
     for (size_t i = 0; i < coverage->count; i++)
-        if (coverage->drivers[i].uprobes)
+        if (coverage->drivers[i].library)
             library_list_calls(coverage->drivers[i].library, true, &inner);
-    library_list_calls(driver->library, false, &forwarded);
-    for (size_t api = 0; api < MAX_APIS; api++)
-        forwarded.has[api] &= inner.has[api];
-    return forwarded;
+    library_list_calls(driver->library, false, &calls);
+    for (size_t i = 0; i < COUNT(calls.bits); i++)
+        calls.bits[i] &= ~inner.bits[i];
+    library_list_calls(driver->library, true, &calls);
+    return calls;
 }
 
-static int attach(const struct driver *driver, struct services *services, const struct target *target,
-                  enum probe_group group, struct uprobes **uprobes)
+static bool is_file_wide(unsigned api)
 {
-    return target_is_alive(target) ? libraries_probe(services->libraries, driver->library, group,
-                                                     &driver->forwarded, (pid_t)target->who.pid, uprobes)
-                                   : -ESRCH;
+    return vendor_api(api)->kind <= CALL_ERROR_STRING;
 }
 
-/* A forwarder is mapped before what it forwards to, and may have been probed by then. */
-static void leave_outer_layers(struct coverage *coverage, struct services *services,
-                               const struct target *target)
+static void sort_calls(const struct coverage *coverage, const struct driver *driver,
+                       struct call_set wanted[GROUPS])
 {
-    for (size_t i = 0; i < coverage->count; i++) {
-        struct driver *driver = &coverage->drivers[i];
-        struct call_set forwarded = driver->uprobes ? find_forwarded(coverage, driver) : driver->forwarded;
+    struct call_set calls = calls_of(coverage, driver);
+    bool is_divided = library_is_divided(driver->library);
 
-        if (memcmp(&forwarded, &driver->forwarded, sizeof(forwarded)) == 0)
+    for (unsigned api = 0; vendor_api(api); api++) {
+        enum group group = coverage_group_of(coverage, api);
+
+        if (!call_set_has(&calls, api) || (is_file_wide(api) && !is_divided))
             continue;
-        uprobes_free_all((struct uprobes *[]){driver->uprobes, coverage->switches[i]}, 2);
-        driver->uprobes = coverage->switches[i] = NULL;
-        driver->forwarded = forwarded;
-        attach(driver, services, target, GROUP_PROCESS, &driver->uprobes);
+        if (group < GROUPS && coverage_is_on(coverage, group))
+            call_set_add(&wanted[group], api);
+        if (vendor_api(api)->kind == CALL_LAUNCH && coverage_is_on(coverage, GROUP_LAUNCHES))
+            call_set_add(&wanted[GROUP_LAUNCHES], api);
     }
+}
+
+/* New probes go in before the old ones come out: to count a call twice does less harm than to miss a fault.
+ */
+static int apply(const struct coverage *coverage, struct driver *driver, struct services *services,
+                 const struct target *target)
+{
+    struct call_set wanted[GROUPS] = {0};
+    int failure = 0;
+
+    if (!driver->library || !target_is_alive(target))
+        return -ESRCH;
+    if (!services_are_off(services))
+        sort_calls(coverage, driver, wanted);
+    for (enum group group = 0; group < GROUPS; group++) {
+        struct uprobes *uprobes = NULL;
+
+        if (memcmp(&wanted[group], &driver->groups[group].calls, sizeof(*wanted)) == 0)
+            continue;
+        int result = libraries_probe(services->libraries, driver->library, &wanted[group],
+                                     coverage->records_launches && group != GROUP_LAUNCHES,
+                                     (pid_t)target->who.pid, &uprobes);
+        uprobes_free_later(driver->groups[group].uprobes, &services->busy);
+        driver->groups[group].uprobes = uprobes;
+        driver->groups[group].calls = result ? (struct call_set){0} : wanted[group];
+        failure = failure ?: result;
+    }
+    return failure;
+}
+
+static bool has_hot_file_wide_call(const struct coverage *coverage, const struct driver *driver)
+{
+    struct call_set calls = {0};
+
+    library_list_calls(driver->library, false, &calls);
+    library_list_calls(driver->library, true, &calls);
+    for (unsigned api = 0; vendor_api(api); api++)
+        if (is_file_wide(api) && call_set_has(&calls, api) && call_set_has(&coverage->hot, api))
+            return true;
+    return false;
+}
+
+void coverage_apply(struct coverage *coverage, struct services *services, const struct target *target)
+{
+    for (struct driver *driver = coverage->drivers; driver < coverage->drivers + coverage->count; driver++) {
+        if (driver->library && !driver->objects && has_hot_file_wide_call(coverage, driver)) {
+            driver->objects = true;
+            libraries_object(services->libraries, driver->library, true);
+        }
+        apply(coverage, driver, services, target);
+    }
+}
+
+void coverage_turn(struct coverage *coverage, struct services *services, const struct target *target,
+                   enum group group, bool on)
+{
+    if (coverage_is_on(coverage, group) == on)
+        return;
+    coverage->is_turned[group] = !coverage->is_turned[group];
+    coverage_apply(coverage, services, target);
 }
 
 static int probe(const struct coverage *coverage, struct driver *driver, struct services *services,
@@ -67,11 +154,9 @@ static int probe(const struct coverage *coverage, struct driver *driver, struct 
     /* Worth doing for a process that is gone, too: its next run then finds the file probed. */
     int result = libraries_acquire(services->libraries, file, &driver->library, error);
 
-    if (result)
-        return result;
-    driver->forwarded = find_forwarded(coverage, driver);
-    result = attach(driver, services, target, GROUP_PROCESS, &driver->uprobes);
-    return result ? error_set(error, -result, "the kernel refused its probes: %s", strerror(-result)) : 0;
+    if (!result && (result = apply(coverage, driver, services, target)))
+        return error_set(error, -result, "the kernel refused its probes: %s", strerror(-result));
+    return result;
 }
 
 static void note_late_start(struct coverage *coverage, const struct driver *driver, struct services *services,
@@ -136,8 +221,12 @@ static void cover_framework(struct coverage *coverage, struct services *services
     struct driver *driver = add_driver(coverage, mapping);
     struct error ignored;
 
+    struct call_set calls = {0};
+
     if (driver && probe(coverage, driver, services, target, mapping, &ignored) == 0)
-        coverage->has_tensors |= library_has_group(driver->library, GROUP_TENSORS);
+        calls = calls_of(coverage, driver);
+    for (unsigned api = 0; vendor_api(api); api++)
+        coverage->has_tensors |= call_set_has(&calls, api) && vendor_api(api)->kind == CALL_TENSOR;
 }
 
 void coverage_extend(struct coverage *coverage, struct services *services, const struct target *target,
@@ -145,32 +234,16 @@ void coverage_extend(struct coverage *coverage, struct services *services, const
 {
     const struct mapping *end = target->mappings.items + target->mappings.count;
 
+    coverage->is_turned[GROUP_TENSORS] |= services->recorder != NULL;
+
     for (const struct mapping *mapping = target->mappings.items; mapping < end; mapping++)
         if (libraries_wants(services->libraries, mapping->path) && !vendor_is_framework(mapping->path))
             cover_driver(coverage, services, target, mapping, history);
-    leave_outer_layers(coverage, services, target);
-    if (!coverage->has_shed_switches)
-        coverage_probe(coverage, services, target, GROUP_SWITCHES, coverage->switches);
+    /* A forwarder is mapped before what it forwards to, and may have been probed by then. */
+    coverage_apply(coverage, services, target);
     for (const struct mapping *mapping = target->mappings.items; mapping < end; mapping++)
         if (vendor_is_framework(mapping->path))
             cover_framework(coverage, services, target, mapping);
-    if (services->recorder)
-        coverage_probe(coverage, services, target, GROUP_TENSORS, coverage->tensors);
-}
-
-void coverage_shed_switches(struct coverage *coverage)
-{
-    coverage->has_shed_switches = true;
-    uprobes_free_all(coverage->switches, MAX_DRIVERS);
-    memset(coverage->switches, 0, sizeof(coverage->switches));
-}
-
-void coverage_probe(const struct coverage *coverage, struct services *services, const struct target *target,
-                    enum probe_group group, struct uprobes *probes[MAX_DRIVERS])
-{
-    for (size_t i = 0; i < coverage->count; i++)
-        if (coverage->drivers[i].uprobes && !probes[i])
-            attach(&coverage->drivers[i], services, target, group, &probes[i]);
 }
 
 const struct api *coverage_call_of(const struct coverage *coverage, const struct target *target,
@@ -189,21 +262,28 @@ const struct api *coverage_call_of(const struct coverage *coverage, const struct
     return NULL;
 }
 
-void coverage_clear(struct coverage *coverage, struct services *services, struct uprobes **another)
+void coverage_remove(struct coverage *coverage, struct uprobes **another)
 {
-    struct uprobes *groups[4 * MAX_DRIVERS + 1] = {*another};
+    struct uprobes *all[GROUPS * MAX_DRIVERS + 1] = {*another};
     size_t count = 1;
 
-    for (size_t i = 0; i < coverage->count; i++) {
-        groups[count++] = coverage->drivers[i].uprobes;
-        groups[count++] = coverage->switches[i];
-        groups[count++] = coverage->tensors[i];
-        groups[count++] = coverage->overflows[i];
+    for (struct driver *driver = coverage->drivers; driver < coverage->drivers + coverage->count; driver++) {
+        for (enum group group = 0; group < GROUPS; group++)
+            all[count++] = driver->groups[group].uprobes;
+        memset(driver->groups, 0, sizeof(driver->groups));
     }
     *another = NULL;
-    uprobes_free_all(groups, count);
-    for (size_t i = 0; i < coverage->count; i++)
-        if (coverage->drivers[i].library)
-            libraries_release(services->libraries, coverage->drivers[i].library);
+    uprobes_free_all(all, count);
+}
+
+void coverage_clear(struct coverage *coverage, struct services *services, struct uprobes **another)
+{
+    coverage_remove(coverage, another);
+    for (struct driver *driver = coverage->drivers; driver < coverage->drivers + coverage->count; driver++) {
+        if (driver->objects)
+            libraries_object(services->libraries, driver->library, false);
+        if (driver->library)
+            libraries_release(services->libraries, driver->library);
+    }
     *coverage = (struct coverage){0};
 }

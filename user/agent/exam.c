@@ -13,11 +13,6 @@
 #define SAVING_WHILE_WAITING (256 << 10)
 #define BUSY_SHARE 0.2
 
-void exam_stand_down(struct exam *exam)
-{
-    uprobes_free_all(exam->launch_probes, MAX_DRIVERS);
-}
-
 static bool has_worked(struct exam *exam, struct subject *subject)
 {
     uint64_t before = exam->work;
@@ -34,14 +29,13 @@ static bool has_worked(struct exam *exam, struct subject *subject)
  * has not moved between one listen and the next. */
 static enum activity listen_for_polling(struct exam *exam, struct subject *subject)
 {
-    struct uprobes *queries[MAX_DRIVERS] = {0};
+
     uint64_t answers = subject->state.busy_answers;
 
-    coverage_probe(&subject->coverage, subject->services, &subject->target, GROUP_LAUNCHES,
-                   exam->launch_probes);
-    coverage_probe(&subject->coverage, subject->services, &subject->target, GROUP_QUERIES, queries);
+    subject_turn(subject, GROUP_LAUNCHES, true);
+    subject_turn(subject, GROUP_QUERIES, true);
     clock_sleep(LISTEN);
-    uprobes_free_all(queries, MAX_DRIVERS);
+    subject_turn(subject, GROUP_QUERIES, false);
     exam->listened_at = clock_now();
     if (has_worked(exam, subject))
         return ACTIVITY_WORKING;
@@ -131,8 +125,9 @@ static void weigh_effort(struct exam *exam, struct subject *subject, bool is_in_
     exam->effort_at = now;
 }
 
-static void set_activity(struct exam *exam, struct pulse *pulse, enum activity activity)
+static void set_activity(struct subject *subject, enum activity activity)
 {
+    struct pulse *pulse = &subject->pulse;
     bool waits_on = activity_is_stuck(activity) && activity_is_stuck(pulse->activity) &&
                     (activity == ACTIVITY_STOPPED) == (pulse->activity == ACTIVITY_STOPPED);
 
@@ -142,7 +137,7 @@ static void set_activity(struct exam *exam, struct pulse *pulse, enum activity a
         pulse->worked_at = clock_now();
     pulse->activity = activity;
     if (activity != ACTIVITY_POLLING)
-        exam_stand_down(exam);
+        subject_turn(subject, GROUP_LAUNCHES, false);
 }
 
 void exam_run(struct exam *exam, struct subject *subject, bool at_once)
@@ -150,11 +145,15 @@ void exam_run(struct exam *exam, struct subject *subject, bool at_once)
     bool is_old = subject->target.who.born_ns < subject->services->started;
     struct threads threads = {0};
 
-    if (has_worked(exam, subject)) {
+    /* With no probe on its waits, nothing can be told; and one of them may begin unseen. */
+    bool is_unseen = !coverage_is_on(&subject->coverage, GROUP_HOT) || services_are_off(subject->services);
+    exam->has_seen_all_calls &= exam->gaps_seen == subject->probes_returned;
+    exam->gaps_seen = subject->probes_returned;
+    if (has_worked(exam, subject) || (is_unseen && !at_once)) {
         exam->had_devices_open =
             exam->had_devices_open || (!subject->pulse.worked_at && devices_are_open(&subject->target));
         exam->effort_at = 0;
-        set_activity(exam, &subject->pulse, ACTIVITY_WORKING);
+        set_activity(subject, ACTIVITY_WORKING);
         if (!at_once)
             return;
         clock_sleep(LISTEN);
@@ -165,7 +164,7 @@ void exam_run(struct exam *exam, struct subject *subject, bool at_once)
     if (!(subject_is_rank(subject) || is_old) ||
         threads_list(subject->services->kernel, &subject->target, &threads))
         return;
-    set_activity(exam, &subject->pulse, observe(exam, subject, &threads, at_once));
+    set_activity(subject, observe(exam, subject, &threads, at_once));
     if (!at_once)
         weigh_effort(exam, subject, any_is(&threads, RUN_IN_IO));
     threads_free(&threads);

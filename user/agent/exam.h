@@ -9,15 +9,14 @@ struct exam {
     uint64_t work; /* how many calls it had made at the last exam */
     uint64_t listened_at;
     unsigned misses; /* listens in a row that heard no polling */
-    struct uprobes *launch_probes[MAX_DRIVERS];
+
     struct effort effort;
     uint64_t effort_at;
     bool has_seen_all_calls; /* none can have begun before its probes went in */
+    unsigned gaps_seen;
     bool had_devices_open;
     bool is_checkpointed;
 };
 
 /* Brings the subject's pulse up to date. With at_once, does not wait for the silence to grow long. */
 void exam_run(struct exam *exam, struct subject *subject, bool at_once);
-/* Removes what probes it has left in. */
-void exam_stand_down(struct exam *exam);

@@ -100,8 +100,8 @@ const char *holder_flaw(const struct holder *holder, const struct process_state 
         return "the table of allocations was full; raise --max-allocations";
     if (state->flaws & FLAW_CONTEXTS)
         return "it has more contexts than the agent follows";
-    if (state->flaws & FLAW_SWITCHES && state->accounts[ACCOUNT_UNKNOWN].is_used)
-        return "it switches contexts too often for the agent to follow";
+    if (holder->has_missed_switches && __builtin_popcountll(state->open_contexts) > 1)
+        return "it switches contexts too often for --budget";
     return NULL;
 }
 
@@ -113,6 +113,17 @@ int64_t holder_bytes_on(const struct holder *holder, const struct process_state 
         if (strcmp(holder->devices[account], device) == 0)
             bytes += state->accounts[account].bytes.live;
     return bytes;
+}
+
+uint64_t holder_paid(const struct process_state *state)
+{
+    return state->meter.paid_ns + state->meter.unsettled_ns[PURSE_CALLS] +
+           state->meter.unsettled_ns[PURSE_MEMORY];
+}
+
+const char *holder_call_name(unsigned api)
+{
+    return vendor_api(api) ? vendor_api(api)->name : api == API_WRITE ? "write" : "marks";
 }
 
 bool holder_is_orphan(const struct holder *holder)
@@ -177,6 +188,13 @@ void holder_describe(cJSON *object, const struct holder *holder, const struct pr
     json_add_integer(object, "errors", (int64_t)state->errors);
     if (state->overflows.count)
         json_add_integer(object, "overflows", (int64_t)state->overflows.count);
+
+    json_add_milliseconds(object, "paid_ms", 0, holder_paid(state));
+
+    cJSON *shed = cJSON_AddArrayToObject(object, "shed");
+    for (unsigned api = 0; api < MAX_APIS; api++)
+        if (call_set_has(&holder->shed, api))
+            json_add_text(shed, NULL, holder_call_name(api));
 
     cJSON *calls = cJSON_AddObjectToObject(object, "calls");
     for (unsigned api = 0; api < MAX_APIS; api++)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "probe/kernel.h"
+#include "probe/library.h"
 #include "target/devices.h"
 
 struct holder {
@@ -12,7 +12,9 @@ struct holder {
     uint64_t job;
     char pod[128], job_name[128], rank[12];
     char devices[ACCOUNT_PINNED][DEVICE_NAME_BYTES]; /* the node's name for each account in use */
-    const char *blind_spot;                          /* why allocations may have gone unseen, or NULL */
+    struct call_set shed;                            /* only sampled, for the budget's sake */
+    bool has_missed_switches;
+    const char *blind_spot; /* why allocations may have gone unseen, or NULL */
 };
 
 struct holders;
@@ -35,6 +37,10 @@ void holders_visit(struct holders *holders,
 const char *holder_flaw(const struct holder *holder, const struct process_state *state);
 /* What it holds on the device of that name. */
 int64_t holder_bytes_on(const struct holder *holder, const struct process_state *state, const char *device);
+/* What its probes have cost it so far, in ns, by the tariff. */
+uint64_t holder_paid(const struct process_state *state);
+/* For a member of its shed calls. */
+const char *holder_call_name(unsigned api);
 /* Whether the process that started it has gone. */
 bool holder_is_orphan(const struct holder *holder);
 

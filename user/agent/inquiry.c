@@ -5,6 +5,7 @@
 
 #include "agent/cores.h"
 #include "agent/docket.h"
+#include "agent/launches.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "probe/ledger_maps.h"
@@ -38,6 +39,8 @@ void inquiry_file(struct inquiry *inquiry, struct casualty *casualty)
         stderr_tap_read(&subject->tap, subject->services, tail);
         casualty_set_stderr(casualty, tail);
     }
+    if (casualty->kind == FINDING_DEVICE_FAULT || casualty->kind == FINDING_HANG)
+        launches_explain(subject, casualty);
     casualty->history = subject->history;
     casualty->has_ended = inquiry->has_ended;
     casualty->wait_status = inquiry->wait_status;

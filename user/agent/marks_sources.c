@@ -121,8 +121,8 @@ void marks_sources_drain(struct marks_sources *sources)
         if (!source->probes)
             continue;
         source->is_echo = would_count_twice(sources, source->library);
-        source->calls += marks_probes_drain(source->probes, &lost);
-        source->calls += lost;
+        marks_probes_drain(source->probes, &lost);
+
         if (lost && !source->is_echo)
             marks_mirror_lose(source->mirror, lost);
     }

@@ -13,8 +13,8 @@ struct marks_source {
     const char *library; /* the vendor's; NULL for a shared area */
     struct marks_mirror *mirror;
     struct marks_probes *probes; /* NULL once they are off */
-    uint64_t calls;              /* that the probes have met */
-    bool is_echo;                /* the same calls reach a shared area, so the probes can go */
+
+    bool is_echo; /* the same calls reach a shared area, so the probes can go */
 };
 
 /* Starts as zeros. A source keeps its place, and its view, until the whole is cleared. */

@@ -16,9 +16,6 @@
 #define LEASE (30 * SECOND)
 #define POLICY_REST (10 * MINUTE)
 #define LONGEST_COLLECTION (120 * MINUTE)
-/* A probed call takes up to some 15 microseconds, so this is at most 5% of one processor. */
-#define MOST_CALLS_A_SECOND 3000
-#define RATE_WINDOW (2 * SECOND)
 
 struct recording {
     struct profile *profile; /* NULL for none */
@@ -27,7 +24,7 @@ struct recording {
 
 struct marks_tap {
     struct marks_sources sources;
-    uint64_t counted_since;
+    bool is_shed;
     struct recording by_policy, by_job;
     uint64_t policy_ran_at;
     uint64_t collections[MAX_SOURCES]; /* the start of the last that was followed */
@@ -133,29 +130,40 @@ static void follow_collections(struct subject *subject)
     }
 }
 
-static void shed_probes(struct subject *subject)
+static void drop_useless_probes(struct subject *subject)
 {
     struct marks_tap *tap = subject->marks;
-    uint64_t now = clock_now();
-    uint64_t window = now - tap->counted_since;
 
     for (struct marks_source *source = tap->sources.items; source < tap->sources.items + tap->sources.count;
          source++) {
-        const char *reason =
-            !source->probes                          ? NULL
-            : marks_probes_are_stale(source->probes) ? "the file was rewritten"
-            : window >= RATE_WINDOW && source->calls > window / (SECOND / MOST_CALLS_A_SECOND)
-                ? "it is called too often to be probed cheaply"
-                : NULL;
-        if (reason) {
-            history_add_gap(&subject->history, now, 0, source->library, reason);
-            log_line("no longer probing %s of pid %u: %s", source->library, tap->pid, reason);
-        }
-        if (reason || (source->probes && source->is_echo))
+        bool is_stale = source->probes && marks_probes_are_stale(source->probes);
+
+        if (is_stale)
+            history_add_gap(&subject->history, clock_now(), 0, source->library, "the file was rewritten");
+        if (is_stale || (source->probes && source->is_echo))
             marks_sources_unprobe(source);
-        source->calls = window >= RATE_WINDOW ? 0 : source->calls;
     }
-    tap->counted_since = window >= RATE_WINDOW ? now : tap->counted_since;
+}
+
+void marks_tap_shed(struct subject *subject)
+{
+    struct marks_tap *tap = subject->marks;
+
+    if (!tap)
+        return;
+    tap->is_shed = true;
+    marks_sources_drain(&tap->sources);
+    for (size_t i = 0; i < tap->sources.count; i++)
+        if (tap->sources.items[i].probes)
+            marks_sources_unprobe(&tap->sources.items[i]);
+}
+
+void marks_tap_restore(struct subject *subject)
+{
+    if (!subject->marks || !subject->marks->is_shed)
+        return;
+    marks_tap_close(subject);
+    marks_tap_update(subject);
 }
 
 static void deliver(void *context, const struct mark *mark)
@@ -197,11 +205,11 @@ void marks_tap_update(struct subject *subject)
     marks_tap_share(subject);
     if (!subject->marks)
         return;
-    if (services->has_uprobes)
+    if (services->has_uprobes && !subject->marks->is_shed && !services_are_off(services))
         marks_sources_probe(&subject->marks->sources, &subject->target, services->kernel,
                             !services->blindness);
     catch_up(subject, false);
-    shed_probes(subject);
+    drop_useless_probes(subject);
 }
 
 cJSON *marks_tap_describe(const struct subject *subject, uint64_t time)

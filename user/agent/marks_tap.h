@@ -13,6 +13,9 @@ struct marks_tap;
 void marks_tap_share(struct subject *subject);
 /* Finds the marks of the subject, and does what is due. Makes the tap once there is something to tap. */
 void marks_tap_update(struct subject *subject);
+/* Takes the probes off a vendor's marks library; and begins afresh with them. */
+void marks_tap_shed(struct subject *subject);
+void marks_tap_restore(struct subject *subject);
 /* Whether a newly mapped file is a reason for an update. */
 bool marks_tap_wants(const char *path);
 /* Whether it needs an update twice a second. */

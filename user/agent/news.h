@@ -19,10 +19,11 @@ enum news_kind {
     NEWS_WINDOW, /* a window has ended */
     NEWS_REARM,  /* there is a new guard */
     NEWS_EXAM,   /* see whether it is getting on */
-    NEWS_ARMED_CHECK,
-    NEWS_LOG,   /* the kernel log has new lines */
-    NEWS_STALL, /* this and the rest are never dropped */
+    NEWS_CHECK,  /* twice a second, for a watch that asks */
+    NEWS_LOG,    /* the kernel log has new lines */
+    NEWS_STALL,  /* this and the rest are never dropped */
     NEWS_SURVEY,
+    NEWS_SWITCH,   /* the node's probes have been switched off or on */
     NEWS_HOLDINGS, /* with a pid, all of that one's sites; with none, the largest */
     NEWS_END,
 };

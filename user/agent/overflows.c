@@ -127,8 +127,7 @@ static void turn_on(struct overflow_watch *watch, struct inquiry *inquiry,
     watch->registrations = watch->registrations ?: calloc(MAX_REGISTRATIONS, sizeof(registration));
     if (watch->registrations && watch->count < MAX_REGISTRATIONS)
         watch->registrations[watch->count++] = registration;
-    coverage_probe(&subject->coverage, subject->services, &subject->target, GROUP_OVERFLOWS,
-                   subject->coverage.overflows);
+    subject_turn(subject, GROUP_OVERFLOWS, true);
 }
 
 static void update(struct registration *registration, struct subject *subject,

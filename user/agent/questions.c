@@ -33,6 +33,11 @@ static void list_conflict(void *pids, struct watch *watch)
         json_add_integer(pids, NULL, status.pid);
 }
 
+static bool is_switch(const char *question)
+{
+    return strcmp(question, "on") == 0 || strcmp(question, "off") == 0;
+}
+
 static void take_survey(struct roster *roster, struct chores *chores, const char *question, int socket)
 {
     struct request request = {.kind = NEWS_SURVEY, .survey = survey_new(socket)};
@@ -40,6 +45,10 @@ static void take_survey(struct roster *roster, struct chores *chores, const char
     if (text_starts(question, "mem")) {
         request.kind = NEWS_HOLDINGS;
         request.pid = strtoul(question + strlen("mem"), NULL, 10);
+    }
+    if (is_switch(question)) {
+        request.kind = NEWS_SWITCH;
+        chores_switch(chores, strcmp(question, "on") == 0, request.survey);
     }
     if (request.survey && strcmp(question, "top") == 0)
         chores_list_holders(chores, request.survey);
@@ -50,7 +59,8 @@ static void take_survey(struct roster *roster, struct chores *chores, const char
 
 void questions_answer(struct roster *roster, struct chores *chores, const char *question, int socket)
 {
-    if (strcmp(question, "stuck") == 0 || strcmp(question, "top") == 0 || text_starts(question, "mem"))
+    if (strcmp(question, "stuck") == 0 || strcmp(question, "top") == 0 || text_starts(question, "mem") ||
+        is_switch(question))
         return take_survey(roster, chores, question, socket);
     if (strcmp(question, "conflicts") == 0) {
         AUTO_JSON cJSON *pids = cJSON_CreateArray();

@@ -1,5 +1,5 @@
-/* The agent's answers on its control socket: "stuck", "top", "mem" with or without a pid, and "conflicts" for
- * the pids that are armed both ways. */
+/* The agent's answers on its control socket: "stuck", "top", "off", "on", "mem" with or without a pid, and
+ * "conflicts" for the pids that are armed both ways. */
 #pragma once
 
 #include "agent/chores.h"

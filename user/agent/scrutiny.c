@@ -35,13 +35,13 @@ void scrutiny_begin(struct scrutiny *scrutiny, struct subject *subject, unsigned
     uint64_t span = 2 * services->window;
 
     if (scrutiny->events || clock_now() < scrutiny->not_before || account == ACCOUNT_PINNED ||
-        !(subject->coverage.has_tensors || marks_tap_is_busy(subject->marks)) ||
+        services_are_off(services) || !(subject->coverage.has_tensors || marks_tap_is_busy(subject->marks)) ||
         !(scrutiny->events = malloc(MOST_EVENTS * sizeof(*scrutiny->events))))
         return;
     scrutiny->device = account < MAX_DEVICES ? (int32_t)account : DEVICE_UNKNOWN;
     scrutiny->count = scrutiny->seen = scrutiny->steps = 0;
     scrutiny->lost_before = lost_ticks(services);
-    coverage_probe(&subject->coverage, services, &subject->target, GROUP_TENSORS, scrutiny->probes);
+    subject_turn(subject, GROUP_TENSORS, true);
     if (subject->marks)
         marks_tap_follow_memory(subject, scrutiny_observe, scrutiny);
     scrutiny->began = clock_now();
@@ -140,7 +140,7 @@ void scrutiny_stop(struct scrutiny *scrutiny, struct subject *subject)
     if (!scrutiny->events)
         return;
     marks_tap_follow_memory(subject, NULL, NULL);
-    uprobes_free_all(scrutiny->probes, MAX_DRIVERS);
+    subject_turn(subject, GROUP_TENSORS, false);
     free(scrutiny->events);
     scrutiny->events = NULL;
 }
@@ -149,7 +149,8 @@ void scrutiny_check(struct scrutiny *scrutiny, struct subject *subject)
 {
     const struct steps_options *rules = &subject->services->step_rules;
 
-    if (!scrutiny->events || (clock_now() < scrutiny->deadline && scrutiny->seen < MOST_EVENTS &&
+    if (!scrutiny->events || (coverage_is_on(&subject->coverage, GROUP_TENSORS) &&
+                              clock_now() < scrutiny->deadline && scrutiny->seen < MOST_EVENTS &&
                               scrutiny->steps < 1 + rules->skip_steps + rules->leak_steps + JUDGED_STEPS))
         return;
     /* A free that was lost would look like a leak. */

@@ -8,7 +8,7 @@
 
 /* Starts as zeros. */
 struct scrutiny {
-    struct uprobes *probes[MAX_DRIVERS];
+
     struct memory_event *events; /* NULL between looks; from probes and from marks, so in no order */
     size_t count;
     uint64_t began, deadline, seen, steps, lost_before;

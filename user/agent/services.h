@@ -8,6 +8,13 @@
 #include "incident/store.h"
 #include "probe/library.h"
 
+enum launch_policy {
+    LAUNCHES_OFF,
+    LAUNCHES_REPEAT,
+    LAUNCHES_AUTO,
+    LAUNCHES_ALWAYS,
+};
+
 struct services {
     struct kernel *kernel;
     struct libraries *libraries;
@@ -29,5 +36,13 @@ struct services {
     bool has_uprobes;
     uint64_t started;
     const char *blindness; /* why calls' results are not seen; NULL if they are */
-    unsigned busy;         /* how many mailboxes are at work */
+    enum launch_policy launches;
+    struct tariff tariff; /* as calibrated, for one process */
+    bool is_off;          /* by `faultline off` */
+    unsigned busy;        /* how many mailboxes are at work */
 };
+
+static inline bool services_are_off(const struct services *services)
+{
+    return __atomic_load_n(&services->is_off, __ATOMIC_RELAXED);
+}

@@ -173,6 +173,30 @@ static int set_leak_steps(struct settings *settings, const char *value, struct e
     return set_count(&settings->step_rules.leak_steps, value, 1, UINT32_MAX, error);
 }
 
+static int set_budget(struct settings *settings, const char *value, struct error *error)
+{
+    char *end;
+    double percent = strtod(value, &end);
+
+    settings->budget = 0;
+    if (strcasecmp(value, "off") == 0)
+        return 0;
+    end += strspn(end, " ");
+    if ((*end && strcmp(end, "%") != 0) || !(percent >= 0.001 && percent <= 100))
+        return error_set(error, EINVAL,
+                         "\"%s\" is not a percentage from 0.001%% to 100%%, such as 0.5%%, nor off", value);
+    settings->budget = percent < 100 ? percent / 100 : 0;
+    return 0;
+}
+
+static int set_launches(struct settings *settings, const char *value, struct error *error)
+{
+    int choice = choose_word(value, "off|repeat|auto|always", error);
+
+    settings->launches = choice < 0 ? settings->launches : (enum launch_policy)choice;
+    return choice < 0 ? choice : 0;
+}
+
 static int add_library(struct settings *settings, const char *value, struct error *error)
 {
     if (settings->library_count == MAX_NAMED_LIBRARIES)
@@ -213,8 +237,10 @@ static const struct option {
     {"hang-after", "DURATION", "120s", set_hang_after,
      "a job that waits this long without progress has hung"},
     {"window", "DURATION", "60s", set_window, "the span over which churn and growth are judged"},
-    {"max-allocations", "COUNT", "131072", set_max_allocations,
-     "how many live allocations the ledger holds, over all processes"},
+    {"budget", "PERCENT", "0.5%", set_budget, "the most of its time that probes may cost a process, or off"},
+    {"launches", "POLICY", "off", set_launches, "record kernel launches: off, repeat, auto or always"},
+    {"max-allocations", "COUNT", "65536", set_max_allocations,
+     "how many live allocations the ledger holds for one process"},
     {"skip-steps", "COUNT", "1", set_skip_steps, "tensors of this many first steps are warm-up"},
     {"leak-steps", "COUNT", "1", set_leak_steps,
      "a tensor that is live this many steps after its own is a leak"},

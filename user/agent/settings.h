@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "agent/services.h"
 #include "detect/steps.h"
 #include "escalate/escalator.h"
 #include "probe/library.h"
@@ -21,6 +22,8 @@ struct settings {
     uint64_t hang_after;
     uint64_t profile_span; /* zero for no profile on an anomaly */
     uint64_t window;
+    double budget; /* a share of the time; zero for no limit */
+    enum launch_policy launches;
     uint64_t max_allocations;
     struct steps_options step_rules;
     enum probe_depth depth;

@@ -65,18 +65,21 @@ void stderr_tap_open(struct stderr_tap *tap, struct services *services, const st
     int file = open_log_file(target);
     close_fd(&tap->file);
     tap->file = file;
-    if ((file < 0 || tap->must_listen) && !tap->ledger && ledger && services->has_uprobes)
+    if ((file < 0 || tap->must_listen) && !tap->ledger && ledger && services->has_uprobes &&
+        !services_are_off(services))
         probe_write(tap, services, target, ledger);
 }
 
-void stderr_tap_shed(struct stderr_tap *tap, struct history *history)
+void stderr_tap_shed(struct stderr_tap *tap, struct services *services)
 {
-    if (!tap->probe || tap->must_listen)
-        return;
-    history_add_gap(history, clock_now(), 0, "write()",
-                    "it writes too often for its stderr to be copied cheaply");
-    uprobes_free(tap->probe);
+    uprobes_free_later(tap->probe, &services->busy);
     tap->probe = NULL;
+}
+
+void stderr_tap_restore(struct stderr_tap *tap, struct services *services, const struct target *target)
+{
+    if (tap->ledger && !tap->probe && !services_are_off(services))
+        probe_write(tap, services, target, tap->ledger);
 }
 
 /* The files of /proc and /sys pass for regular, and reading some has effects; they take no blocks. */

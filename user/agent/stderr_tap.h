@@ -18,8 +18,9 @@ struct stderr_tap {
 /* Call it again now and then: a job may point its stderr at a file later. */
 void stderr_tap_open(struct stderr_tap *tap, struct services *services, const struct target *target,
                      uint64_t ledger);
-/* Takes the probe off a process that writes too often, and notes the gap. */
-void stderr_tap_shed(struct stderr_tap *tap, struct history *history);
+/* Takes the probe off, and puts it back with an empty tail. */
+void stderr_tap_shed(struct stderr_tap *tap, struct services *services);
+void stderr_tap_restore(struct stderr_tap *tap, struct services *services, const struct target *target);
 /* Whole lines, with the values of the environment's secrets starred out. */
 void stderr_tap_read(const struct stderr_tap *tap, struct services *services, char tail[STDERR_TAIL + 1]);
 bool stderr_tap_has_seen(const struct stderr_tap *tap, struct services *services, const char *words);

@@ -62,6 +62,11 @@ void subject_set_account(const struct subject *subject, struct casualty *casualt
     TEXT_COPY(casualty->device, subject->holder.devices[account]);
 }
 
+void subject_turn(struct subject *subject, enum group group, bool on)
+{
+    coverage_turn(&subject->coverage, subject->services, &subject->target, group, on);
+}
+
 bool subject_is_rank(const struct subject *subject)
 {
     const struct process_state *state = &subject->state;

@@ -19,6 +19,8 @@ struct subject {
     uint64_t ledger; /* of its row in BPF; zero until it has one */
     uint64_t job;
     struct process_state state; /* as last seen */
+    unsigned probes_returned;   /* how often, after a time without them */
+    uint64_t launches_since;    /* the recorder has missed none since then */
     struct pulse pulse;
     struct occurrence stopper; /* the latest tracer or stop signal; its time is zero for none */
 };
@@ -29,6 +31,7 @@ bool subject_refresh(struct subject *subject);
 void subject_publish(struct subject *subject);
 /* Makes the device behind that account the casualty's. */
 void subject_set_account(const struct subject *subject, struct casualty *casualty, unsigned account);
+void subject_turn(struct subject *subject, enum group group, bool on);
 /* Whether it uses a device, or is a rank that may be about to. Launchers and loader workers do not. */
 bool subject_is_rank(const struct subject *subject);
 

@@ -6,9 +6,11 @@
 #include "agent/aftermath.h"
 #include "agent/armed.h"
 #include "agent/audit.h"
+#include "agent/budget.h"
 #include "agent/exam.h"
 #include "agent/holdings.h"
 #include "agent/inquiry.h"
+#include "agent/launches.h"
 #include "agent/overflows.h"
 #include "agent/recorder.h"
 #include "base/clock.h"
@@ -37,6 +39,9 @@ struct watch {
     struct subject subject;
     struct failure_detector failure;
     struct audit audit;
+    struct budget budget;
+    struct gap *off; /* while the node's probes are */
+    bool is_off;
     struct overflow_watch overflows;
     struct exam exam;
     struct inquiry inquiry;
@@ -68,7 +73,8 @@ static void publish_status(struct watch *watch)
         .job = subject->job,
         .needs_checks = (subject->ledger && armed_needs_checks(&watch->inquiry)) ||
                         scrutiny_is_under_way(&watch->audit.scrutiny) ||
-                        aftermath_is_awaited(&watch->inquiry) || marks_tap_is_busy(subject->marks),
+                        aftermath_is_awaited(&watch->inquiry) || marks_tap_is_busy(subject->marks) ||
+                        watch->budget.is_sampling,
         .has_both_modes = subject->target.identity.arming.waits && subject->target.identity.arming.dumps,
         .is_rank = subject_is_rank(subject) && !watch->inquiry.failure && !watch->inquiry.has_ended,
         .has_rank_number = *subject->target.identity.rank,
@@ -153,6 +159,30 @@ static void follow_pools(struct subject *subject,
                               0);
 }
 
+static void follow_switch(struct watch *watch)
+{
+    struct subject *subject = &watch->subject;
+    bool is_off = services_are_off(subject->services);
+
+    if (is_off == watch->is_off)
+        return;
+    watch->is_off = is_off;
+    subject->coverage.blind_spot = subject->coverage.blind_spot ?: "its probes were switched off for a time";
+    subject->launches_since = is_off ? UINT64_MAX : clock_now();
+    subject->probes_returned++;
+    if (is_off) {
+        watch->off =
+            history_add_gap(&subject->history, clock_now(), 0, "everything", "`faultline off` was run");
+        marks_tap_shed(subject);
+        coverage_remove(&subject->coverage, &subject->tap.probe);
+        return;
+    }
+    if (watch->off)
+        watch->off->to = clock_now();
+    stderr_tap_restore(&subject->tap, subject->services, &subject->target);
+    marks_tap_restore(subject);
+}
+
 static void probe(struct watch *watch)
 {
     struct subject *subject = &watch->subject;
@@ -167,8 +197,10 @@ static void probe(struct watch *watch)
         kernel_read_process(services->kernel, pid, &subject->state) == 0) {
         subject->ledger = subject->state.ledger;
         subject->sitebook = sitebook_new(services->kernel, &subject->target, &watch->target_lock);
+        launches_begin(subject);
         escalator_arm(services->escalator, &subject->target, &watch->inquiry.custody);
     }
+    follow_switch(watch);
     marks_tap_share(subject);
     follow_pools(subject, record_pool_event);
     coverage_extend(&subject->coverage, services, &subject->target, &subject->history);
@@ -199,12 +231,14 @@ static bool concerns_the_job(const struct watch *watch, const struct finding *fi
 }
 
 /* Returns whether that was all there is to do with it. */
-static bool observe_memory(struct watch *watch, const struct occurrence *event)
+static bool keep_house(struct watch *watch, const struct occurrence *event)
 {
     struct subject *subject = &watch->subject;
 
-    if (event->kind == EVENT_NOISY && event->code == CALL_CONTEXT_SWITCH) {
-        coverage_shed_switches(&subject->coverage);
+    if (event->kind == EVENT_OVERRUN) {
+        budget_shed(&watch->budget, subject);
+    } else if (event->kind == EVENT_LAUNCHED) {
+        subject_turn(subject, GROUP_LAUNCHES, false);
     } else if (event->kind == EVENT_ACCOUNT_USED) {
         subject->state.accounts[event->code].is_used = true;
         subject_publish(subject);
@@ -228,13 +262,16 @@ static void observe(struct watch *watch, struct observation *observation)
         subject->state = observation->state;
     if (event.kind == EVENT_ALLOC_SAMPLE)
         return audit_keep_sample(&watch->audit, observation);
-    if (observe_memory(watch, &event))
+    if (keep_house(watch, &event))
         return free(observation);
-    if (event.kind == EVENT_NOISY && event.code == CALL_LAUNCH)
-        exam_stand_down(&watch->exam);
-    else if (event.kind == EVENT_NOISY)
-        stderr_tap_shed(&subject->tap, &subject->history);
-    else if (event.kind == EVENT_SUSPENDS || event.kind == EVENT_RESUMES)
+    /* It may have been given memory since, unseen. */
+    if (!observation->state.refusal.pool_size &&
+        budget_has_rested(&watch->budget, GROUP_MEMORY, observation->state.refusal.time_ns))
+        observation->state.refusal.stands = 0;
+    /* If there is a fault behind it, the next wait will tell. */
+    if (event.kind == EVENT_ERROR_NAMED)
+        budget_restore(&watch->budget, subject, true);
+    if (event.kind == EVENT_SUSPENDS || event.kind == EVENT_RESUMES)
         watch->exam.is_checkpointed = event.kind == EVENT_SUSPENDS;
     if (event.kind == EVENT_DEVICE_USE)
         watch->has_new_device_use = true;
@@ -289,7 +326,7 @@ static void end(struct watch *watch)
     failure_clear(&watch->failure);
     scrutiny_stop(&watch->audit.scrutiny, subject);
     audit_clear(&watch->audit);
-    exam_stand_down(&watch->exam);
+
     coverage_clear(&subject->coverage, services, &subject->tap.probe);
     /* A scan can find a process before the news of its exec does. The watch that follows has the same tail.
      */
@@ -351,10 +388,12 @@ static void act_on(struct watch *watch, struct news *news)
     case NEWS_OPEN:
         return open_target(watch);
     case NEWS_PROBE:
+    case NEWS_SWITCH:
         return probe(watch);
     case NEWS_WINDOW:
         scrutiny_check(&watch->audit.scrutiny, subject);
-        audit_end_window(&watch->audit, &watch->inquiry);
+        audit_end_window(&watch->audit, &watch->inquiry,
+                         budget_probed_time(&watch->budget, GROUP_MEMORY, clock_now()));
         return overflows_end_window(&watch->overflows, &watch->inquiry);
     case NEWS_EXAM:
     case NEWS_SURVEY:
@@ -363,7 +402,8 @@ static void act_on(struct watch *watch, struct news *news)
         if (news->standstill.stall.state == STALL_CONFIRMED && activity_is_stuck(subject->pulse.activity))
             armed_check(&watch->inquiry, true);
         return inquiry_stall(&watch->inquiry, &news->standstill);
-    case NEWS_ARMED_CHECK:
+    case NEWS_CHECK:
+        budget_restore(&watch->budget, subject, false);
         marks_tap_update(subject);
         scrutiny_check(&watch->audit.scrutiny, subject);
         aftermath_look(&watch->inquiry, false);

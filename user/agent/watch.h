@@ -22,7 +22,7 @@ void watch_tell(struct watch *watch, struct news *news);
 struct watch_status {
     uint32_t pid;
     uint64_t job;
-    bool needs_checks; /* with NEWS_ARMED_CHECK */
+    bool needs_checks; /* with NEWS_CHECK */
     bool has_both_modes;
     bool is_rank; /* and has not failed */
     bool has_rank_number;

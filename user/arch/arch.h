@@ -17,6 +17,8 @@ extern const unsigned arch_dwarf_sp;
 extern const char arch_dynamic_loader[];
 extern const char arch_gdb_thread_pointer[];
 
+/* Whether the kernel emulates the instruction under a probe, and need not single-step it. */
+bool arch_is_emulated(const uint8_t *code, size_t size);
 /* How far into a function its probe can go and be cheaper than at the first byte; zero if unsure. */
 size_t arch_probe_offset(const uint8_t *code, size_t size);
 

@@ -39,7 +39,7 @@ const char arch_gdb_thread_pointer[] = "$fs_base";
 const char arch_dynamic_loader[] = "/lib64/ld-linux-x86-64.so.2";
 
 /* The kernel emulates these. Anything else it single-steps, at ten times the cost in a VM. */
-static bool is_emulated(const uint8_t *code, size_t size)
+bool arch_is_emulated(const uint8_t *code, size_t size)
 {
     if (size >= 1 && (code[0] & 0xf8) == 0x50)
         return true; /* push */
@@ -93,7 +93,7 @@ size_t arch_probe_offset(const uint8_t *code, size_t size)
 {
     size_t offset = 0;
 
-    while (!is_emulated(code + offset, size - offset)) {
+    while (!arch_is_emulated(code + offset, size - offset)) {
         size_t length = skippable_length(code + offset, size - offset);
 
         if (!length)

@@ -7,6 +7,8 @@ int command_why(char **argv);
 int command_doctor(char **argv);
 int command_stuck(char **argv);
 int command_top(char **argv);
+/* off and on, by argv[0]. */
+int command_switch(char **argv);
 int command_mem(char **argv);
 int command_record(char **argv);
 int command_decode(char **argv);

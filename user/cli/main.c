@@ -11,6 +11,7 @@
 #include "probe/marks_probes.h"
 #include "probe/selftest.h"
 #include "probe/sites.h"
+#include "target/demangle.h"
 #include "target/nvml.h"
 #include "target/unwinder.h"
 
@@ -34,6 +35,8 @@ static const struct {
     {"import", command_import, "turn a profiler's memory events into a MemScope database"},
     {"analyze", command_analyze, "find the peak, leaks and churn in a memory timeline, and draw it"},
     {"bundle", command_bundle, "pack one incident into a file for a ticket"},
+    {"off", command_switch, "take the running agent's probes out of every job"},
+    {"on", command_switch, "put them back"},
     {"doctor", command_doctor, "check what works on this machine, and what a probe costs"},
 };
 
@@ -49,6 +52,7 @@ static const struct {
     {MARKS_SITES_HELPER, marks_sites_helper_main},
     {UNWINDER_HELPER, unwinder_main},
     {NVML_HELPER, nvml_helper_main},
+    {DEMANGLE_HELPER, demangle_helper_main},
 };
 
 static int print_help(void)

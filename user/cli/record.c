@@ -112,6 +112,8 @@ static int prepare(const struct request *request, struct settings *settings, str
     settings->cgroup = NULL;
     settings->escalation = (struct escalator_options){0};
     settings->keeps_stderr = false;
+    settings->budget = 0;
+    settings->launches = LAUNCHES_OFF;
     settings->profile_span = 0;
     settings->depth = PROBES_FULL;
     return recorder_new(request->output, &settings->step_rules, &recording->recorder, error);

@@ -45,6 +45,9 @@ static void add_rates(cJSON *processes, const cJSON *earlier)
             continue;
         cJSON_AddNumberToObject(process, "calls_per_second", calls / seconds);
         cJSON_AddNumberToObject(process, "errors_per_second", errors / seconds);
+        cJSON_AddNumberToObject(process, "overhead",
+                                (json_number(process, "paid_ms") - json_number(before, "paid_ms")) / 1000 /
+                                    seconds);
     }
 }
 

@@ -311,6 +311,15 @@ void escalator_note_fault(struct escalator *escalator, const struct target *targ
     pthread_mutex_unlock(&escalator->lock);
 }
 
+bool escalator_has_faulted(struct escalator *escalator, const struct target *target)
+{
+    pthread_mutex_lock(&escalator->lock);
+    bool has_faulted = repeats_has_faulted(&escalator->repeats, target->identity.workload, clock_now(),
+                                           escalator->options.repeat_span);
+    pthread_mutex_unlock(&escalator->lock);
+    return has_faulted;
+}
+
 uint64_t escalator_take_repeat(struct escalator *escalator, const struct target *target)
 {
     if (!escalator->options.on_repeat)

@@ -63,5 +63,7 @@ void escalator_read_core(struct escalator *escalator, int core, struct catch *ca
 bool escalator_may_disturb_hangs(const struct escalator *escalator);
 
 void escalator_note_fault(struct escalator *escalator, const struct target *target, bool has_device_state);
+/* Whether its workload has had a device fault within --repeat-for. */
+bool escalator_has_faulted(struct escalator *escalator, const struct target *target);
 /* With --escalate repeat, until when a new process may have a debugger ahead of its fault; else zero. */
 uint64_t escalator_take_repeat(struct escalator *escalator, const struct target *target);

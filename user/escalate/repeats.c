@@ -25,7 +25,15 @@ void repeats_note_fault(struct repeats *repeats, uint64_t workload, bool has_dev
 
     if (entry->workload != workload || now - entry->faulted_at > REST * span)
         *entry = (struct repeat){.workload = workload, .faulted_at = now, .run_began = now};
+    entry->last_faulted_at = now;
     entry->is_solved |= has_device_state;
+}
+
+bool repeats_has_faulted(struct repeats *repeats, uint64_t workload, uint64_t now, uint64_t span)
+{
+    const struct repeat *entry = find(repeats, workload);
+
+    return entry->workload == workload && entry->last_faulted_at && now - entry->last_faulted_at <= span;
 }
 
 uint64_t repeats_take(struct repeats *repeats, uint64_t workload, uint64_t born, uint64_t now, uint64_t span)

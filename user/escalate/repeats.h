@@ -9,7 +9,7 @@
 struct repeats {
     struct repeat {
         uint64_t workload;
-        uint64_t faulted_at;
+        uint64_t faulted_at, last_faulted_at;
         uint64_t run_began; /* when the latest run's first process was taken */
         unsigned runs;
         bool is_solved;
@@ -19,5 +19,6 @@ struct repeats {
 /* A workload is followed for span after its first fault; its further faults do not renew that. */
 void repeats_note_fault(struct repeats *repeats, uint64_t workload, bool has_device_state, uint64_t now,
                         uint64_t span);
+bool repeats_has_faulted(struct repeats *repeats, uint64_t workload, uint64_t now, uint64_t span);
 /* Counts the process's run, and returns until when it may be watched; zero if it may not. */
 uint64_t repeats_take(struct repeats *repeats, uint64_t workload, uint64_t born, uint64_t now, uint64_t span);

@@ -126,11 +126,11 @@ void history_note_event(struct history *history, const struct occurrence *event)
         history->notes[i].is_sign |= history->notes[i].time == event->time_ns;
 }
 
-void history_add_gap(struct history *history, uint64_t from, uint64_t to, const char *library,
-                     const char *reason)
+struct gap *history_add_gap(struct history *history, uint64_t from, uint64_t to, const char *library,
+                            const char *reason)
 {
     if (history->gap_count == COUNT(history->gaps))
-        return;
+        return NULL;
 
     struct gap *gap = &history->gaps[history->gap_count++];
 
@@ -138,4 +138,5 @@ void history_add_gap(struct history *history, uint64_t from, uint64_t to, const 
     gap->to = to;
     TEXT_COPY(gap->library, library);
     TEXT_COPY(gap->reason, reason);
+    return gap;
 }

@@ -37,8 +37,9 @@ void history_note(struct history *history, uint64_t time, const char *format, ..
 /* Notes the event if it is of a kind that people care about. */
 void history_note_event(struct history *history, const struct occurrence *event);
 
-void history_add_gap(struct history *history, uint64_t from, uint64_t to, const char *library,
-                     const char *reason);
+/* NULL if there is no room for it. */
+struct gap *history_add_gap(struct history *history, uint64_t from, uint64_t to, const char *library,
+                            const char *reason);
 
 /* "SIGSEGV". Returns out. */
 char *signal_name(char *out, size_t size, int signal);

@@ -94,6 +94,36 @@ static bool say_task(const cJSON *plog, struct verdict *verdict)
     return json_member(plog, "kernel");
 }
 
+/* Names the kernel or graph only where no other was in flight. */
+static void weigh_launches(const cJSON *launches, const struct vendor *vendor, struct verdict *verdict)
+{
+    const cJSON *candidates = json_member(launches, "candidates");
+    const cJSON *first = cJSON_GetArrayItem(candidates, 0), *last = first, *other;
+    bool is_alone = first && cJSON_IsTrue(json_member(launches, "complete"));
+
+    admit_unknown_kernel(vendor, verdict);
+    cJSON_ArrayForEach (other, candidates) {
+        is_alone &= strcmp(json_text(other, "graph"), json_text(first, "graph")) == 0 &&
+                    strcmp(json_text(other, "function"), json_text(first, "function")) == 0;
+        last = other;
+    }
+    if (is_alone && json_member(first, "replay")) {
+        verdict_say(verdict, " It was inside replay %.0f", json_number(first, "replay"));
+        if (last != first)
+            verdict_say(verdict, " to %.0f", json_number(last, "replay"));
+        verdict_say(verdict, " of graph %s.", json_text(first, "graph"));
+        verdict->unknown = "Which kernel: those inside a graph are not launched one by one.";
+    } else if (is_alone && json_member(first, "kernel")) {
+        verdict_say(verdict, " The only kernel launched since the last good synchronize was");
+        say_kernel(json_text(first, "kernel"), verdict);
+        verdict_say(verdict, ".");
+        verdict->unknown =
+            "Which line and thread; and asynchronous copies, which can fault too, are not recorded.";
+    } else if (first) {
+        verdict->unknown = "Which of the launches since the last good synchronize it was.";
+    }
+}
+
 void verdict_on_device_state(const cJSON *state, const char *subject, struct verdict *verdict)
 {
     const cJSON *exception = json_member(state, "exception");
@@ -176,7 +206,7 @@ void verdict_on_device_error(const struct casualty *casualty, const char *subjec
     if (strstr(casualty->quote, "Assertion") && strstr(casualty->quote, "failed"))
         verdict_say(verdict, " It printed: %s", casualty->quote);
     else if (verdict->blame != BLAME_HARDWARE)
-        admit_unknown_kernel(vendor ? vendor : &vendor_cuda, verdict);
+        weigh_launches(json_member(casualty->details, "launches"), vendor ? vendor : &vendor_cuda, verdict);
 }
 
 void verdict_on_log(const struct log_entry *entry, const struct casualty *victim, struct verdict *verdict)

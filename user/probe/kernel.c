@@ -48,15 +48,16 @@ static int fill_codes(struct kernel *kernel)
     return 0;
 }
 
-static int load(struct kernel *kernel, const struct bpf_settings *settings, uint32_t max_ranges)
+static int load(struct kernel *kernel, const struct bpf_settings *settings)
 {
     struct programs *programs = kernel->programs = programs__open();
 
     if (!programs)
         return -errno;
     programs->rodata->settings = *settings;
-    if (max_ranges)
-        bpf_map__set_max_entries(programs->maps.ranges, max_ranges);
+    /* No one process can fill it. */
+    if (settings->max_blocks)
+        bpf_map__set_max_entries(programs->maps.ranges, 2 * settings->max_blocks);
     if (settings->records) {
         bpf_map__set_max_entries(programs->maps.ticks, RECORDING_TICK_RING);
         bpf_map__set_max_entries(programs->maps.site_samples, RECORDING_SITE_RING);
@@ -83,8 +84,10 @@ static int choose_method(enum attach_method wanted, enum attach_method *method, 
 
 int kernel_new(const struct kernel_options *options, struct kernel **kernel, struct error *error)
 {
-    struct bpf_settings settings = {
-        .scope = options->scope, .slice_ns = options->overflow_slice, .records = options->records};
+    struct bpf_settings settings = {.scope = options->scope,
+                                    .slice_ns = options->overflow_slice,
+                                    .max_blocks = options->max_blocks,
+                                    .records = options->records};
     enum attach_method method;
     int result;
 
@@ -102,7 +105,7 @@ int kernel_new(const struct kernel_options *options, struct kernel **kernel, str
         return error_set(error, ENOMEM, "out of memory");
     made->method = method;
     pthread_mutex_init(&made->listing, NULL);
-    result = load(made, &settings, options->max_ranges);
+    result = load(made, &settings);
     if (result) {
         kernel_free(made);
         return error_set(
@@ -206,6 +209,16 @@ int kernel_read_tail(struct kernel *kernel, uint64_t ledger, struct stderr_tail 
 void kernel_close_tail(struct kernel *kernel, uint64_t ledger)
 {
     bpf_map_delete_elem(bpf_map__fd(kernel->programs->maps.tails), &ledger);
+}
+
+struct tariff kernel_tariff(const struct kernel *kernel)
+{
+    return kernel->programs->bss->tariff;
+}
+
+void kernel_set_tariff(struct kernel *kernel, const struct tariff *tariff)
+{
+    kernel->programs->bss->tariff = *tariff;
 }
 
 void kernel_end_window(struct kernel *kernel)

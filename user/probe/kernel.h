@@ -18,7 +18,7 @@ struct kernel_options {
     enum scope_kind scope;
     const char *cgroup; /* its directory, for SCOPE_CGROUP */
     enum attach_method method;
-    uint32_t max_ranges;
+    uint32_t max_blocks; /* live allocations of one process */
     uint64_t overflow_slice;
     bool records; /* sends a tick for every allocation, and has large rings for that */
 };
@@ -56,6 +56,9 @@ void kernel_set_python(struct kernel *kernel, uint32_t pid, const struct python_
 int kernel_open_tail(struct kernel *kernel, uint64_t ledger);
 int kernel_read_tail(struct kernel *kernel, uint64_t ledger, struct stderr_tail *tail);
 void kernel_close_tail(struct kernel *kernel, uint64_t ledger);
+
+struct tariff kernel_tariff(const struct kernel *kernel);
+void kernel_set_tariff(struct kernel *kernel, const struct tariff *tariff);
 
 /* Ends the window over which BPF keeps each gauge's floor. */
 void kernel_end_window(struct kernel *kernel);

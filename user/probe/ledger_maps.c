@@ -103,6 +103,24 @@ void ledger_maps_forget_site(struct kernel *kernel, uint64_t ledger, uint64_t si
     bpf_map_delete_elem(kernel_map(kernel, "known_sites"), &(struct ledger_key){ledger, site});
 }
 
+int ledger_maps_open_launches(struct kernel *kernel, uint64_t ledger)
+{
+    AUTO_FREE struct launch_ring *empty = calloc(1, sizeof(*empty));
+
+    return empty ? bpf_map_update_elem(kernel_map(kernel, "launch_rings"), &ledger, empty, BPF_ANY) : -ENOMEM;
+}
+
+int ledger_maps_read_launches(struct kernel *kernel, uint64_t ledger, struct launch_ring *ring)
+{
+    return bpf_map_lookup_elem(kernel_map(kernel, "launch_rings"), &ledger, ring);
+}
+
+int ledger_maps_read_name(struct kernel *kernel, uint64_t ledger, uint64_t handle, struct kernel_name *name)
+{
+    return bpf_map_lookup_elem(kernel_map(kernel, "kernel_names"), &(struct ledger_key){ledger, handle},
+                               name);
+}
+
 struct living {
     uint64_t ledger;
     uint16_t generations[MAX_CONTEXTS];
@@ -166,6 +184,9 @@ void ledger_maps_sweep(struct kernel *kernel, bool (*is_wanted)(void *context, u
         {"ranges", sizeof(struct range_key), sizeof(struct range), drop_range_if_dead},
         {"shares", sizeof(struct share_key), sizeof(struct share), drop_if_orphaned},
         {"known_sites", sizeof(struct ledger_key), sizeof(uint8_t), drop_if_orphaned},
+        {"launch_rings", sizeof(uint64_t), sizeof(struct launch_ring), drop_if_orphaned},
+        {"kernel_names", sizeof(struct ledger_key), sizeof(struct kernel_name), drop_if_orphaned},
+        {"replays", sizeof(struct ledger_key), sizeof(uint32_t), drop_if_orphaned},
         {"frame_sizes", sizeof(struct ledger_key), sizeof(uint32_t), drop_if_orphaned},
     };
     struct sweep sweep = {.began = clock_now(),

@@ -16,6 +16,11 @@ void ledger_maps_learn_frame(struct kernel *kernel, uint64_t ledger, uint64_t re
 /* Makes BPF send the site's stack again. */
 void ledger_maps_forget_site(struct kernel *kernel, uint64_t ledger, uint64_t site);
 
+/* The launch recorder's. A ring lasts as long as the rest of its ledger. */
+int ledger_maps_open_launches(struct kernel *kernel, uint64_t ledger);
+int ledger_maps_read_launches(struct kernel *kernel, uint64_t ledger, struct launch_ring *ring);
+int ledger_maps_read_name(struct kernel *kernel, uint64_t ledger, uint64_t handle, struct kernel_name *name);
+
 /* Drops the rows of contexts that were torn down, and of programs that have ended and are not wanted. */
 void ledger_maps_sweep(struct kernel *kernel, bool (*is_wanted)(void *context, uint64_t ledger),
                        void *context);

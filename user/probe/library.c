@@ -20,6 +20,8 @@
 #define MAX_PINNED 64
 /* Long enough for a job's restart to find its probes in place; short, because they pin its file system. */
 #define LINGER (30 * SECOND)
+/* For the other processes' watches to put in probes of their own. */
+#define HANDOVER (20 * MILLISECOND)
 
 struct library {
     int file;
@@ -28,6 +30,8 @@ struct library {
     bool loading;
     bool changed; /* written to since it was inspected */
     unsigned users;
+    int objections;
+    pthread_mutex_t settling;
     uint64_t released_at;
     uint64_t probed_since;
     struct uprobes *uprobes;
@@ -45,42 +49,24 @@ struct libraries {
     char *pinned_names[MAX_PINNED];
     size_t pinned_count;
     bool wants_frameworks;
+    bool is_off;
+    int divisions;
     int changes;
     int stop;
     pthread_t keeper;
     bool keeper_runs;
 };
 
-static enum probe_group group_of(union call_spec spec)
-{
-    if (spec.kind >= CALL_TENSOR)
-        return GROUP_TENSORS;
-    if (spec.kind == CALL_CONTEXT_SWITCH)
-        return GROUP_SWITCHES;
-    if (spec.kind == CALL_INNER_SYNC)
-        return GROUP_OVERFLOWS;
-    if (spec.kind == CALL_QUERY || spec.kind == CALL_LAUNCH)
-        return spec.kind == CALL_QUERY ? GROUP_QUERIES : GROUP_LAUNCHES;
-    return spec.kind <= CALL_ERROR_STRING ? GROUP_FILE : GROUP_PROCESS;
-}
-
-bool library_has_group(const struct library *library, enum probe_group group)
-{
-    for (size_t i = 0; i < library->sites.count; i++)
-        if (group_of(library->sites.items[i].spec) == group)
-            return true;
-    return false;
-}
-
 void library_list_calls(const struct library *library, bool inner, struct call_set *calls)
 {
     for (const struct site *site = library->sites.items; site < library->sites.items + library->sites.count;
          site++)
-        calls->has[site->spec.api] |= !(site->spec.flags & CALL_INNER) == !inner;
+        if (!(site->spec.flags & CALL_INNER) == !inner)
+            call_set_add(calls, site->spec.api);
 }
 
-int libraries_probe(struct libraries *libraries, struct library *library, enum probe_group group,
-                    const struct call_set *except, pid_t pid, struct uprobes **uprobes)
+int libraries_probe(struct libraries *libraries, struct library *library, const struct call_set *calls,
+                    bool records, pid_t pid, struct uprobes **uprobes)
 {
     struct site chosen[MAX_SITES];
     size_t count = 0;
@@ -89,29 +75,95 @@ int libraries_probe(struct libraries *libraries, struct library *library, enum p
         return -ESTALE;
     for (size_t i = 0; i < library->sites.count && libraries->depth != PROBES_NONE; i++) {
         struct site site = library->sites.items[i];
+        unsigned kind = site.spec.kind;
 
-        if (except && except->has[site.spec.api] && !(site.spec.flags & CALL_INNER))
-            continue;
         if (libraries->depth == PROBES_ENTRY)
             site.spec.flags |= CALL_ENTRY_ONLY;
-        /* A query means nothing without its answer. */
-        if (group_of(site.spec) == group && (group != GROUP_QUERIES || libraries->depth == PROBES_FULL))
+        if (records && site.spec.flags & CALL_FORM &&
+            (kind == CALL_LAUNCH || (kind == CALL_SYNC && libraries->depth == PROBES_FULL)))
+            site.spec.flags |= CALL_RECORDED;
+        /* These mean nothing without their answers. */
+        if ((calls ? call_set_has(calls, site.spec.api) : kind <= CALL_ERROR_STRING) &&
+            (libraries->depth == PROBES_FULL ||
+             (kind != CALL_QUERY && kind != CALL_NAMING && kind != CALL_INNER_SYNC)))
             chosen[count++] = site;
     }
     return uprobes_new(libraries->kernel, library->file, chosen, count, pid, uprobes);
+}
+
+/* Puts the file-wide probes in or takes them out, as is due. The caller has a use of the library. */
+static int settle(struct libraries *libraries, struct library *library)
+{
+    struct uprobes *uprobes = NULL;
+    int result = 0;
+
+    pthread_mutex_lock(&library->settling);
+    pthread_mutex_lock(&libraries->lock);
+    bool is_due = !libraries->is_off && !library->objections;
+    bool is_in = library->uprobes;
+    pthread_mutex_unlock(&libraries->lock);
+
+    if (is_due && !is_in)
+        result = libraries_probe(libraries, library, NULL, false, 0, &uprobes);
+    pthread_mutex_lock(&libraries->lock);
+    if (is_due != is_in) {
+        struct uprobes *old = library->uprobes;
+        library->uprobes = uprobes;
+        library->probed_since = is_due ? clock_now() : library->probed_since;
+        uprobes = old;
+    }
+    pthread_mutex_unlock(&libraries->lock);
+    uprobes_free(uprobes);
+    pthread_mutex_unlock(&library->settling);
+    return result;
 }
 
 static int load(struct libraries *libraries, struct library *library)
 {
     int result = sites_find(library->file, &library->sites, &library->error);
 
-    if (result)
-        return result;
-    result = libraries_probe(libraries, library, GROUP_FILE, NULL, 0, &library->uprobes);
-    if (result)
+    if (!result && (result = settle(libraries, library)))
         return error_set(&library->error, -result, "the kernel refused its probes: %s", strerror(-result));
-    library->probed_since = clock_now();
-    return 0;
+    return result;
+}
+
+void libraries_object(struct libraries *libraries, struct library *library, bool objects)
+{
+    __atomic_add_fetch(&library->objections, objects ? 1 : -1, __ATOMIC_RELAXED);
+    if (objects) {
+        eventfd_write(libraries->divisions, 1);
+        clock_sleep(HANDOVER);
+    }
+    settle(libraries, library);
+    eventfd_write(libraries->divisions, 1);
+}
+
+bool library_is_divided(const struct library *library)
+{
+    return __atomic_load_n(&library->objections, __ATOMIC_RELAXED) > 0;
+}
+
+int libraries_changes_fd(const struct libraries *libraries)
+{
+    return libraries->divisions;
+}
+
+void libraries_switch(struct libraries *libraries, bool is_on)
+{
+    __atomic_store_n(&libraries->is_off, !is_on, __ATOMIC_RELAXED);
+    for (size_t i = 0; i < MAX_LIBRARIES; i++) {
+        pthread_mutex_lock(&libraries->lock);
+        struct library *library = libraries->slots[i];
+        if (library)
+            library->users++;
+        while (library && library->loading)
+            pthread_cond_wait(&libraries->loaded, &libraries->lock);
+        pthread_mutex_unlock(&libraries->lock);
+        if (!library)
+            continue;
+        settle(libraries, library);
+        libraries_release(libraries, library);
+    }
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
@@ -133,6 +185,7 @@ static struct library *library_new(struct libraries *libraries, int file, const 
     library->watch = inotify_add_watch(libraries->changes, path, IN_MODIFY);
     library->status = *status;
     library->loading = true;
+    pthread_mutex_init(&library->settling, NULL);
     return library;
 }
 
@@ -332,9 +385,11 @@ int libraries_new(struct kernel *kernel, enum probe_depth depth, struct librarie
     pthread_cond_init(&made->loaded, NULL);
     made->changes = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
     made->stop = eventfd(0, EFD_CLOEXEC);
+    made->divisions = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
-    int result =
-        made->changes < 0 || made->stop < 0 ? -errno : -pthread_create(&made->keeper, NULL, keep, made);
+    int result = made->changes < 0 || made->stop < 0 || made->divisions < 0
+                     ? -errno
+                     : -pthread_create(&made->keeper, NULL, keep, made);
 
     if (result) {
         libraries_free(made);
@@ -356,5 +411,6 @@ void libraries_free(struct libraries *libraries)
         free(libraries->pinned_names[i]);
     close_fd(&libraries->changes);
     close_fd(&libraries->stop);
+    close_fd(&libraries->divisions);
     free(libraries);
 }

@@ -5,21 +5,12 @@
 #include "base/error.h"
 #include "probe/uprobe.h"
 #include "vendor/vendor.h"
+#include <stdint.h>
 
 enum probe_depth {
     PROBES_FULL,
     PROBES_ENTRY, /* no return probes, so no results */
     PROBES_NONE,
-};
-
-enum probe_group {
-    GROUP_FILE,
-    GROUP_PROCESS,
-    GROUP_SWITCHES,
-    GROUP_TENSORS,
-    GROUP_OVERFLOWS,
-    GROUP_QUERIES,
-    GROUP_LAUNCHES,
 };
 
 struct libraries;
@@ -43,15 +34,33 @@ void libraries_release(struct libraries *libraries, struct library *library);
 uint64_t library_probed_since(const struct library *library);
 /* The call that is probed at that offset in the file, or NULL. */
 const struct api *library_api_at(const struct library *library, uint64_t offset);
-bool library_has_group(const struct library *library, enum probe_group group);
 
 /* Some calls, by their numbers. */
 struct call_set {
-    bool has[MAX_APIS];
+    uint64_t bits[(MAX_APIS + 63) / 64];
 };
+
+static inline bool call_set_has(const struct call_set *set, unsigned api)
+{
+    return set->bits[api / 64] >> api % 64 & 1;
+}
+
+static inline void call_set_add(struct call_set *set, unsigned api)
+{
+    set->bits[api / 64] |= 1ULL << api % 64;
+}
 
 /* Adds the calls that it defines in their inner form, or in their public one. */
 void library_list_calls(const struct library *library, bool inner, struct call_set *calls);
-/* Attaches one group for one process, but for the public forms of the calls in the set, which may be NULL. */
-int libraries_probe(struct libraries *libraries, struct library *library, enum probe_group group,
-                    const struct call_set *except, pid_t pid, struct uprobes **uprobes);
+/* Probes those calls in one process. With records, its launches and waits go to the launch recorder. */
+int libraries_probe(struct libraries *libraries, struct library *library, const struct call_set *calls,
+                    bool records, pid_t pid, struct uprobes **uprobes);
+
+/* File-wide probes cannot spare one process. So while anyone objects to a file's, it has none, and each
+ * process probes those calls for itself. An objection is withdrawn with the same call. */
+void libraries_object(struct libraries *libraries, struct library *library, bool objects);
+bool library_is_divided(const struct library *library);
+/* Readable, as an eventfd, when a file has been divided or made whole. */
+int libraries_changes_fd(const struct libraries *libraries);
+/* Takes every file-wide probe off, or puts them back. */
+void libraries_switch(struct libraries *libraries, bool is_on);

@@ -19,7 +19,8 @@
 #include "probe/uprobe.h"
 
 #define PATIENCE (5 * SECOND)
-#define TIMED_CALLS 20000
+#define BATCHES 5
+#define BATCH_CALLS 100
 
 static volatile uintptr_t seen_return_address;
 
@@ -39,6 +40,32 @@ static int guinea_pig(void)
 }
 
 static int (*const volatile call_guinea_pig)(void) = guinea_pig;
+
+/* The same for an entry probe alone. */
+static int second_guinea_pig(void)
+{
+    int result = note_return_address(NULL);
+
+    __asm__ volatile("" : : "r"(__builtin_frame_address(0)) : "memory");
+    return result;
+}
+
+/* This has nothing that the kernel emulates. */
+static int stepped_guinea_pig(void)
+{
+    seen_return_address = 1;
+    return 0;
+}
+
+enum {
+    WITH_RETURN,
+    ENTRY_ONLY,
+    STEPPED,
+    GUINEA_PIGS
+};
+
+static int (*const volatile guinea_pigs[GUINEA_PIGS])(void) = {guinea_pig, second_guinea_pig,
+                                                               stepped_guinea_pig};
 
 /* Turns an address into an offset in this program's file; leaves zero for one that lies elsewhere. */
 static int to_file_offset(struct dl_phdr_info *object, size_t size, void *argument)
@@ -83,16 +110,22 @@ static uint64_t survives_seccomp(void)
     return 1;
 }
 
-static uint64_t time_calls(void)
+/* The fastest batch is the one that other work disturbed least. */
+static uint64_t time_calls(int (*call)(void))
 {
-    uint64_t began = clock_now();
+    uint64_t least = UINT64_MAX;
 
-    for (int i = 0; i < TIMED_CALLS; i++)
-        call_guinea_pig();
-    return (clock_now() - began) / TIMED_CALLS;
+    for (int batch = 0; batch < BATCHES; batch++) {
+        uint64_t began = clock_now();
+        for (int i = 0; i < BATCH_CALLS; i++)
+            call();
+        uint64_t each = (clock_now() - began) / BATCH_CALLS;
+        least = each < least ? each : least;
+    }
+    return least;
 }
 
-/* Waits until the probes are in place, then answers with one number. */
+/* Waits until the probes are in place, then answers with its numbers. */
 int selftest_helper_main(const char *argument)
 {
     char go;
@@ -102,29 +135,35 @@ int selftest_helper_main(const char *argument)
     if (!argument || read(STDIN_FILENO, &go, 1) != 1)
         return 1;
 
-    uint64_t answer = strcmp(argument, "cost") == 0 ? time_calls() : survives_seccomp();
-
-    _exit(file_write(STDIN_FILENO, &answer, sizeof(answer)) ? 1 : 0);
+    uint64_t answer[GUINEA_PIGS] = {0};
+    if (strcmp(argument, "cost") != 0)
+        *answer = survives_seccomp();
+    else
+        for (size_t i = 0; i < GUINEA_PIGS; i++)
+            answer[i] = time_calls(guinea_pigs[i]);
+    _exit(file_write(STDIN_FILENO, answer, sizeof(answer)) ? 1 : 0);
 }
 
 static int probe_child(struct kernel *kernel, pid_t pid, bool with_return, struct uprobes **uprobes)
 {
     AUTO_FD int program = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-    uintptr_t offset = (uintptr_t)guinea_pig;
+    struct site sites[GUINEA_PIGS];
 
-    dl_iterate_phdr(to_file_offset, &offset);
+    for (size_t i = 0; i < GUINEA_PIGS; i++) {
+        uintptr_t offset = (uintptr_t)guinea_pigs[i];
 
-    struct site site = {
-        .offset = offset + arch_probe_offset((const uint8_t *)guinea_pig, ARCH_PROLOGUE_BYTES),
-        .spec = {.kind = CALL_SYNC, .flags = with_return ? 0 : CALL_ENTRY_ONLY},
-    };
-
-    return program < 0 ? -errno : uprobes_new(kernel, program, &site, 1, pid, uprobes);
+        dl_iterate_phdr(to_file_offset, &offset);
+        sites[i] = (struct site){
+            .offset = offset + arch_probe_offset((const uint8_t *)guinea_pigs[i], ARCH_PROLOGUE_BYTES),
+            .spec = {.kind = CALL_SYNC, .flags = with_return && i == WITH_RETURN ? 0 : CALL_ENTRY_ONLY},
+        };
+    }
+    return program < 0 ? -errno : uprobes_new(kernel, program, sites, GUINEA_PIGS, pid, uprobes);
 }
 
 /* The answer is zero if the child died without giving one. */
 static int ask_child(struct kernel *kernel, const char *question, bool with_return, struct uprobes **uprobes,
-                     uint64_t *answer)
+                     uint64_t answer[GUINEA_PIGS])
 {
     AUTO_BUFFER struct buffer output = {0};
     struct child child;
@@ -145,34 +184,39 @@ static int ask_child(struct kernel *kernel, const char *question, bool with_retu
         kernel_add_process(kernel, child.pid);
     result = probe_child(kernel, child.pid, with_return, uprobes);
     if (!result && send(ours, "", 1, MSG_NOSIGNAL) == 1)
-        result = file_read_fd(ours, sizeof(*answer), clock_now() + PATIENCE, &output);
+        result = file_read_fd(ours, GUINEA_PIGS * sizeof(*answer), clock_now() + PATIENCE, &output);
     child_finish(&child, 0);
     *answer = 0;
-    if (output.size == sizeof(*answer))
-        memcpy(answer, output.data, sizeof(*answer));
+    if (output.size == GUINEA_PIGS * sizeof(*answer))
+        memcpy(answer, output.data, output.size);
     return result;
 }
 
 int selftest_return_probes(struct kernel *kernel, struct uprobes **leftover, struct error *error)
 {
-    uint64_t survived = 0;
-    int result = ask_child(kernel, "seccomp", true, leftover, &survived);
+    uint64_t survived[GUINEA_PIGS] = {0};
+    int result = ask_child(kernel, "seccomp", true, leftover, survived);
 
     if (result)
         return error_set(error, -result, "a trial return probe failed: %s", strerror(-result));
-    if (!survived)
+    if (!*survived)
         return error_set(error, EPERM,
                          "on this kernel a return probe kills a process that has a seccomp filter");
     return 0;
 }
 
-int selftest_cost(struct kernel *kernel, bool with_return, uint64_t *nanoseconds, struct error *error)
+int selftest_cost(struct kernel *kernel, bool with_return, struct tariff *tariff, struct uprobes **leftover,
+                  struct error *error)
 {
-    struct uprobes *uprobes = NULL;
-    int result = ask_child(kernel, "cost", with_return, &uprobes, nanoseconds);
+    uint64_t costs[GUINEA_PIGS] = {0};
+    int result = ask_child(kernel, "cost", with_return, leftover, costs);
 
-    uprobes_free(uprobes);
-    if (!result && !*nanoseconds)
+    if (!result && !*costs)
         result = -ECHILD;
-    return result ? error_set(error, -result, "a trial probe failed: %s", strerror(-result)) : 0;
+    if (result)
+        return error_set(error, -result, "a trial probe failed: %s", strerror(-result));
+    tariff->return_ns = costs[WITH_RETURN];
+    tariff->entry_ns = costs[ENTRY_ONLY];
+    tariff->step_ns = costs[STEPPED] > costs[ENTRY_ONLY] ? costs[STEPPED] - costs[ENTRY_ONLY] : 0;
+    return 0;
 }

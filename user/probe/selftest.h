@@ -9,8 +9,9 @@
 struct uprobes;
 int selftest_return_probes(struct kernel *kernel, struct uprobes **leftover, struct error *error);
 
-/* What a probed call costs on this machine. */
-int selftest_cost(struct kernel *kernel, bool with_return, uint64_t *nanoseconds, struct error *error);
+/* Fills in what a probed call costs on this machine. The caller frees the probes. */
+int selftest_cost(struct kernel *kernel, bool with_return, struct tariff *tariff, struct uprobes **leftover,
+                  struct error *error);
 
 #define SELFTEST_HELPER "__selftest"
 int selftest_helper_main(const char *argument);

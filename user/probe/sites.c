@@ -1,7 +1,9 @@
 #include "probe/sites.h"
 
 #include <errno.h>
+#include <unistd.h>
 
+#include "arch/arch.h"
 #include "probe/elf_file.h"
 #include "vendor/vendor.h"
 
@@ -16,6 +18,9 @@ static void add_site(void *answer, const struct elf_file *file, const char *name
     if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
         !elf_file_probe_offset(file, symbol, &site.offset))
         return;
+    uint8_t code[ARCH_PROLOGUE_BYTES];
+    ssize_t got = pread(STDIN_FILENO, code, sizeof(code), (off_t)site.offset);
+    site.spec.flags |= got > 0 && arch_is_emulated(code, got) ? 0 : CALL_STEPPED;
     for (size_t i = 0; i < sites->count; i++)
         if (sites->items[i].offset == site.offset) {
             sites->items[i].spec.flags |= site.spec.flags & CALL_INNER;

@@ -79,9 +79,9 @@ static int attach(struct uprobes *uprobes, const struct kernel *kernel, struct m
 
     for (size_t i = 0; i < count; i++) {
         bool is_entry_only = sites[i].spec.flags & CALL_ENTRY_ONLY;
-        if (link.at_return
-                ? is_entry_only
-                : !is_entry_only && sites[i].spec.kind >= CALL_SYNC && sites[i].spec.kind <= CALL_INNER_SYNC)
+        if (link.at_return ? is_entry_only
+                           : !is_entry_only && !(sites[i].spec.flags & CALL_RECORDED) &&
+                                 sites[i].spec.kind >= CALL_SYNC && sites[i].spec.kind <= CALL_INNER_SYNC)
             continue;
         offsets[link.count] = sites[i].offset;
         cookies[link.count++] = sites[i].spec.cookie;
@@ -181,4 +181,33 @@ void uprobes_free_all(struct uprobes **groups, size_t count)
 void uprobes_free(struct uprobes *uprobes)
 {
     uprobes_free_all(&uprobes, 1);
+}
+
+struct closing {
+    struct uprobes *uprobes;
+    unsigned *busy;
+};
+
+static void *close_apart(void *argument)
+{
+    AUTO_FREE struct closing *closing = argument;
+
+    uprobes_free(closing->uprobes);
+    __atomic_sub_fetch(closing->busy, 1, __ATOMIC_RELEASE);
+    return NULL;
+}
+
+void uprobes_free_later(struct uprobes *uprobes, unsigned *busy)
+{
+    struct closing *closing = uprobes && uprobes->count ? malloc(sizeof(*closing)) : NULL;
+    pthread_t closer;
+
+    if (!closing)
+        return uprobes_free(uprobes);
+    *closing = (struct closing){uprobes, busy};
+    __atomic_add_fetch(busy, 1, __ATOMIC_RELAXED);
+    if (pthread_create(&closer, NULL, close_apart, closing))
+        close_apart(closing);
+    else
+        pthread_detach(closer);
 }

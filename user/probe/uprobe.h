@@ -24,6 +24,8 @@ int uprobes_on_write(const struct kernel *kernel, int file, uint64_t offset, pid
                      struct uprobes **uprobes);
 /* Blocks for about 100 ms, and with perf events for that long a probe. */
 void uprobes_free(struct uprobes *uprobes);
+/* The same on a thread of its own, which counts in busy. The job stops paying at the start of that time. */
+void uprobes_free_later(struct uprobes *uprobes, unsigned *busy);
 /* Frees all of them side by side, in the time of one. */
 void uprobes_free_all(struct uprobes **groups, size_t count);
 

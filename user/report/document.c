@@ -28,8 +28,8 @@ static const char *const loss_names[LOSS_KINDS] = {
     [LOSS_PROCESS_TABLE] = "process_table", [LOSS_RANGE_TABLE] = "range_table",
     [LOSS_SCOPE_TABLE] = "scope_table",     [LOSS_CALL_STORAGE] = "call_storage",
     [LOSS_SITE_TABLE] = "site_table",       [LOSS_SITE_RING] = "site_ring",
-    [LOSS_TICK_RING] = "timeline_ring",     [LOSS_MAPPING_RING] = "mapping_ring",
-    [LOSS_KERNEL_LOG] = "kernel_log",
+    [LOSS_TICK_RING] = "timeline_ring",     [LOSS_NAME_TABLE] = "name_table",
+    [LOSS_MAPPING_RING] = "mapping_ring",   [LOSS_KERNEL_LOG] = "kernel_log",
 };
 
 static void add_time(cJSON *object, const char *name, uint64_t wall_time)

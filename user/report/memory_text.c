@@ -46,14 +46,24 @@ static const char *list_devices(char *out, size_t size, const cJSON *process)
     return out;
 }
 
+static bool print_shed(FILE *out, const cJSON *calls)
+{
+    const cJSON *call;
+
+    cJSON_ArrayForEach (call, calls)
+        fprintf(out, "%s%s%s", call == calls->child ? "         over the budget, so only sampled: " : "",
+                cJSON_GetStringValue(call) ?: "", call->next ? ", " : "\n");
+    return cJSON_GetArraySize(calls);
+}
+
 void memory_text_top(FILE *out, const cJSON *processes, int most_rows)
 {
     const cJSON *process;
     bool has_partial = false;
     char devices[32];
 
-    fprintf(out, "%8s %-16s %-12s %11s %10s %9s %9s  %s\n", "PID", "COMMAND", "DEVICE", "MEMORY ", "PINNED",
-            "CALLS/S", "ERRORS/S", "POD");
+    fprintf(out, "%8s %-16s %-12s %11s %10s %9s %9s %8s  %s\n", "PID", "COMMAND", "DEVICE", "MEMORY ",
+            "PINNED", "CALLS/S", "ERRORS/S", "PAYS", "POD");
     cJSON_ArrayForEach (process, processes) {
         if (most_rows-- <= 0)
             break;
@@ -63,7 +73,9 @@ void memory_text_top(FILE *out, const cJSON *processes, int most_rows)
                 json_member(process, "partial") ? '+' : ' ', size_of(process, "pinned_bytes").text);
         print_rate(out, process, "calls_per_second");
         print_rate(out, process, "errors_per_second");
-        fprintf(out, "  %s\n", json_member(process, "pod") ? json_text(process, "pod") : "-");
+        fprintf(out, " %7.3f%%  %s\n", 100 * json_number(process, "overhead"),
+                json_member(process, "pod") ? json_text(process, "pod") : "-");
+        most_rows -= print_shed(out, json_member(process, "shed"));
     }
     if (has_partial)
         fputs("+ The ledger is partial; `faultline mem` says why.\n", out);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "report/ascend_text.h"
 #include "report/device_text.h"
+#include "report/launch_text.h"
 #include "report/marks_text.h"
 #include "report/memory_text.h"
 #include "report/stack_text.h"
@@ -292,6 +293,7 @@ void screen_explain(FILE *out, const cJSON *incident, time_t now, bool all_threa
     print_state(out, incident);
     print_address(out, json_member(incident, "fault_address"));
     memory_text_incident(out, incident, all_threads);
+    launch_text(out, json_member(incident, "launches"), all_threads);
     print_timeline(out, incident, all_threads);
     fputc('\n', out);
     if (!all_threads) {

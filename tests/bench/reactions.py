@@ -1,45 +1,17 @@
-"""Prints the figures of docs/performance.md."""
+"""Prints the reaction times and pauses of docs/performance.md."""
 
 import random
 import shutil
-import signal
 import time
 from datetime import datetime
 
 from rig.figures import ROUNDS, fresh_node, report, rounds
 from rig.node import FAULT, GDB, await_probes
 from rig.paths import BUILD, CACHE, FAULTLINE, JOB, LIBCUDA, cuda_gdb, real_libcuda
-from rig.process import Process, wait_for
+from rig.process import wait_for
 from rig.python_job import SCRIPT
 
-BATCHES = 5
 SYMBOL = "cuStreamSynchronize"
-
-
-def time_calls(loop):
-    """The fastest batch, which is the one that other work disturbed least."""
-    lines = loop.stdout.count("\n")
-    loop.popen.stdin.write(b"\n" * BATCHES)
-    return min(map(float, loop.expect("\n", lines + BATCHES).stdout.split()[-BATCHES:]))
-
-
-def call_costs(library):
-    """One round of each way, on one process."""
-    with fresh_node() as node:
-        loop = node.start(BUILD / "bench/call-loop", library, SYMBOL).waiting()
-        costs = {"bare": time_calls(loop)}
-        node.start_agent()
-        costs["faultline"] = time_calls(loop)
-        node.stop_agent()
-        script = f"uretprobe:{library}:{SYMBOL} {{ @[retval] = count(); }} interval:ms:50 {{ print(0); }}"
-        bpftrace = node.keep(Process(["bpftrace", "-B", "none", "-p", loop.pid, "-e", script])).expect(
-            "\n0\n"
-        )
-        costs["bpftrace"] = time_calls(loop)
-        bpftrace.popen.send_signal(signal.SIGINT)
-        bpftrace.finish()
-        bpftrace.expect(f"@[3]: {BATCHES * 50000}")
-        return costs
 
 
 def fault_to_store():
@@ -100,6 +72,24 @@ def pause(flags, ranks):
         return max(incident["paused_ms"] for incident in incidents)
 
 
+def hold_without_debugger():
+    with fresh_node() as node:
+        node.start_agent("--debugger", "/bin/true")
+        node.start_probed("init", "workers=63", *FAULT).finish()
+        incident = node.final_incident()
+        assert len(incident["threads"]) == 64
+        return incident["paused_ms"]
+
+
+def start_to_ready():
+    with fresh_node() as node:
+        for _ in range(8):
+            node.start(BUILD / "bench/call-loop", real_libcuda("13.2"), SYMBOL).waiting()
+        began = time.monotonic()
+        node.start_agent()
+        return 1000 * (time.monotonic() - began)
+
+
 def mapping_to_probes():
     """As the incident states it, for a copy of libcuda 595 that the agent has not seen."""
     with fresh_node() as node:
@@ -125,17 +115,13 @@ def clean_stop():
 
 def main():
     print(f"Medians of {ROUNDS} rounds, with the range.")
-    for release, driver, target in [("12.9", 575, None), ("13.2", 595, 1 / 3)]:
-        costs = rounds(call_costs, real_libcuda(release))
-        for way in costs[0]:
-            report(f"{SYMBOL} of libcuda {driver}, {way}", [cost[way] for cost in costs], "ns")
-        ratios = [cost["faultline"] / cost["bpftrace"] for cost in costs]
-        report("  faultline over bpftrace", ratios, "", target)
     report("Fault to stored incident, 17 threads", rounds(fault_to_store), "ms", 1000)
     report("Last exit of 8 ranks to complete incident", rounds(last_exit_to_complete), "ms", 2000)
     report("Armed job waits to noticed", rounds(wait_to_noticed), "ms", 2000)
     report("Unseen libcuda 595 mapped to probed", rounds(mapping_to_probes), "ms", 100)
+    report("Start to ready with 8 processes to probe", rounds(start_to_ready), "ms", 500)
     report("Clean stop with 8 processes probed", rounds(clean_stop), "ms", 1000)
+    report("Hold for 64 threads' stacks, no debugger", rounds(hold_without_debugger), "ms", 100)
     report("Pause with gdb, PyTorch loaded", rounds(torch_pause), "ms")
     for name, flags in [("gdb", GDB), ("cuda-gdb 13.2", ["--debugger", cuda_gdb("13.2")])]:
         report(f"Pause with {name}, one process", rounds(pause, flags, 1), "ms")

@@ -1,0 +1,83 @@
+/* Adds up what each process pays for its probes, and tells user space when that is over the budget.
+ *
+ * The budget is a leaky bucket with reserves in front of it, so that a burst costs no probe. An overrun that
+ * lasts forfeits the reserve. */
+#include "programs.h"
+
+#define PERIOD_NS (SECOND_NS / 4)
+#define PERIODS_OF_OVERRUN 3
+/* A process that has overrun gets its reserves back only after this long. */
+#define PROBATION_NS (60 * SECOND_NS)
+
+struct tariff tariff = {};
+
+static void forget_recent(struct meter *meter, __u64 now)
+{
+    for (int api = 0; api < MAX_APIS; api++)
+        ((volatile __u32 *)meter->recent_by_api)[api] = 0;
+    meter->recent_ns = 0;
+    meter->recent_since = now;
+}
+
+/* Takes what it can from the reserve, and returns the rest. */
+static __u64 draw(__u64 *drawn, __u64 cost, __u64 refund, __u64 reserve)
+{
+    __u64 wanted = *drawn + cost > refund ? *drawn + cost - refund : 0;
+
+    *drawn = wanted < reserve ? wanted : reserve;
+    return wanted - *drawn;
+}
+
+static void end_period(struct meter *meter, __u64 now, __u64 stretch)
+{
+    meter->periods_over =
+        meter->period_ns * stretch > now - meter->period_began ? meter->periods_over + 1 : 0;
+    meter->period_began = now;
+    meter->period_ns = 0;
+    if (meter->periods_over >= PERIODS_OF_OVERRUN) {
+        meter->drawn_ns[PURSE_CALLS] = RESERVE_SECONDS * SECOND_NS / stretch;
+        if (meter->paid_until < now + BURST_SECONDS * SECOND_NS)
+            meter->paid_until = now + BURST_SECONDS * SECOND_NS;
+    } else if (!meter->periods_over && meter->paid_until <= now) {
+        forget_recent(meter, now);
+    }
+}
+
+__noinline int meter_settle(struct process_state *state)
+{
+    if (!state)
+        return 0;
+
+    struct meter *meter = &state->meter;
+    __u64 calls = __sync_lock_test_and_set(&meter->unsettled_ns[PURSE_CALLS], 0);
+    __u64 memory = __sync_lock_test_and_set(&meter->unsettled_ns[PURSE_MEMORY], 0);
+    __u64 stretch = tariff.stretch;
+    __u64 now = bpf_ktime_get_ns();
+
+    __sync_fetch_and_add(&meter->paid_ns, calls + memory);
+    if (!stretch)
+        return 0;
+
+    __u64 second = SECOND_NS / stretch;
+    bool is_trusted = !meter->overran_at || now - meter->overran_at > PROBATION_NS;
+    __u64 unspent = is_trusted && now > meter->paid_until ? (now - meter->paid_until) / stretch : 0;
+    __u64 refund =
+        unspent < meter->drawn_ns[PURSE_MEMORY] + memory ? unspent : meter->drawn_ns[PURSE_MEMORY] + memory;
+    __u64 owed = draw(&meter->drawn_ns[PURSE_MEMORY], memory, refund, MEMORY_RESERVE_SECONDS * second) +
+                 draw(&meter->drawn_ns[PURSE_CALLS], calls, unspent - refund, RESERVE_SECONDS * second);
+
+    meter->paid_until = (meter->paid_until > now ? meter->paid_until : now) + owed * stretch;
+    meter->period_ns += calls;
+    meter->recent_ns += calls + memory;
+    if (now - meter->period_began >= PERIOD_NS)
+        end_period(meter, now, stretch);
+    if (meter->paid_until < now + BURST_SECONDS * SECOND_NS || meter->recent_ns < BURST_SECONDS * second / 2)
+        return 0;
+
+    struct summary *summary = summary_reserve(EVENT_OVERRUN, (void *)bpf_get_current_task(), state);
+    if (summary)
+        bpf_ringbuf_submit(summary, 0);
+    meter->overran_at = now;
+    forget_recent(meter, now);
+    return 0;
+}

@@ -1,0 +1,25 @@
+/* empty-probe LIBRARY OFFSET PID: keeps a return probe that does nothing on that process until its input
+ * ends. */
+#include <bpf/bpf.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "probe/preflight.h"
+#include "probe/uprobe.h"
+
+int main(int argc, char **argv)
+{
+    const struct bpf_insn code[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}};
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_TYPE_UPROBE_MULTI);
+
+    if (argc != 4)
+        return 2;
+
+    uint64_t offset = strtoull(argv[2], NULL, 10);
+    struct multi_link link = {argv[1], &offset, &offset, 1, (pid_t)strtol(argv[3], NULL, 10), true};
+    if (uprobe_multi_link(bpf_prog_load(BPF_PROG_TYPE_KPROBE, "empty", "GPL", code, 2, &options), &link) < 0)
+        return 1;
+    puts("waiting");
+    fflush(stdout);
+    return getchar() != EOF;
+}

@@ -1,0 +1,8 @@
+"""Runs tests/sim/launch_job.py."""
+
+from rig.paths import LIBCUDA, REPOSITORY
+
+
+def start_script(node, *statements, **options):
+    command = ["/usr/bin/python3", REPOSITORY / "tests/sim/launch_job.py", LIBCUDA, *statements]
+    return node.release_when_probed(node.start(*command, **options))

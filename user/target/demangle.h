@@ -1,0 +1,10 @@
+/* Demangles a job's kernel names in a confined helper: a short name can be made to expand without end. */
+#pragma once
+
+#include "base/file.h"
+
+/* The names, and their plain forms, each end with a NUL. After a failure there are fewer of those. */
+void demangle_names(const char *names, size_t size, struct buffer *plain);
+
+#define DEMANGLE_HELPER "__demangle"
+int demangle_helper_main(const char *argument);
