@@ -30,7 +30,7 @@ SKELETON := $(BUILD)/bpf/programs.skel.h
 C_FILES = $(shell find bpf user vmlinux tests -name '*.[ch]' -o -name '*.cu')
 
 .DELETE_ON_ERROR:
-.PHONY: all help demo test test-real test-gpu bench lint format clean
+.PHONY: all help demo test test-real test-soak test-gpu bench lint format clean
 
 all: $(BUILD)/faultline ## Build build/faultline; installs nothing
 
@@ -70,6 +70,11 @@ test-real: ## The real agent against NVIDIA's libcuda, cudart and cuda-gdb; need
 	@tests/setup.sh build test real nvcc
 	@$(MAKE) -s $(JOBS) all sim-programs real-programs gpu-kit
 	$(AS_ROOT) $(PYTEST) tests/real
+
+test-soak: ## The tests of faults and load at full scale; about an hour
+	@tests/setup.sh build test
+	@$(MAKE) -s $(JOBS) all sim-programs
+	$(AS_ROOT) env FULL_SCALE=1 $(PYTEST) -rP tests/e2e/test_faults.py tests/e2e/test_load.py
 
 test-gpu: ## Real faults on a real GPU, under every rung; prints what each recovered
 	@tests/setup.sh build real nvcc

@@ -102,7 +102,7 @@ def test_a_fault_on_eight_devices_at_once_is_software_and_has_its_kernel(node):
     assert [rank.finish() for rank in ranks] == [FAILED] * 8
     incident = node.final_incident()
     assert (incident["kind"], incident["blame"]) == ("device_fault", "software")
-    assert incident["blame_reason"] == "the same error on 8 devices at once"
+    assert incident["blame_reason"] == "the same fingerprint on 8 devices"
     assert f"kernel {KERNEL}, task 4018 of stream 5" in incident["summary"]
     assert "unknown" not in incident
     assert incident["debugger"]["status"] == "captured"

@@ -115,6 +115,8 @@ class Process:
 
     def close(self):
         self.popen.kill()
-        self.popen.wait()
+        # A tracer that a failed test has left may keep it; the cgroup's end sees to both.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.popen.wait(5)
         if self.popen.stdin:
             self.popen.stdin.close()

@@ -132,7 +132,7 @@ void armed_collect_core(struct inquiry *inquiry)
         return;
     inquiry->has_core = true;
     inquiry->awaits_core = false;
-    if (!cores_keep(subject->services, core, subject->target.who.pid, casualty->debugger.core,
+    if (!cores_keep(subject->services, core, &subject->target, casualty->debugger.core,
                     sizeof(casualty->debugger.core), &error))
         inquiry_file(inquiry, casualty);
     escalator_read_core(subject->services->escalator, core, &catch);

@@ -1,6 +1,7 @@
 #include "agent/chores.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdio.h>
 
 #include "agent/coverage.h"
@@ -91,6 +92,8 @@ static bool do_chore(void *context, struct letter *letter)
     case SWEEP:
         __atomic_store_n(&chores->sweep_waits, false, __ATOMIC_RELAXED);
         ledger_maps_sweep(chores->services->kernel, is_held, chores->services->holders);
+        /* What the ended watches took is scattered over their threads' arenas. */
+        malloc_trim(0);
         return true;
     case FILE_ENTRY:
         docket_file_entry(chores->services->docket, &chore->entry);

@@ -12,6 +12,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/copy.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "format/gpu_core.h"
 
@@ -95,24 +96,40 @@ int cores_find(const struct target *target)
     return found;
 }
 
-/* Names begin with the time, so the least is the oldest. */
+struct tenants_cores {
+    uint64_t tenant;
+    uint64_t bytes;
+    char oldest[NAME_MAX + 1];
+};
+
+/* Names begin with the time, and have the tenant after "-t". Gives the oldest core of the tenant that has
+ * most. */
 static uint64_t measure(int state, char oldest[NAME_MAX + 1])
 {
-    DIR *directory = file_list(state, CORES);
+    struct table *tenants = table_new(sizeof(uint64_t), sizeof(struct tenants_cores));
+    DIR *directory = tenants ? file_list(state, CORES) : NULL;
+    const struct tenants_cores *heaviest = NULL;
     uint64_t total = 0;
     struct stat status;
 
-    *oldest = '\0';
     for (struct dirent *entry; directory && (entry = readdir(directory));) {
-        if (fstatat(dirfd(directory), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
+        const char *mark = strstr(entry->d_name, "-t");
+        uint64_t tenant = mark ? strtoull(mark + 2, NULL, 16) : 0;
+        struct tenants_cores *theirs = table_obtain(tenants, &tenant);
+
+        if (!theirs || fstatat(dirfd(directory), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
             !S_ISREG(status.st_mode))
             continue;
         total += status.st_size;
-        if (!*oldest || strcmp(entry->d_name, oldest) < 0)
-            text_copy(oldest, NAME_MAX + 1, entry->d_name);
+        theirs->bytes += status.st_size;
+        if (!*theirs->oldest || strcmp(entry->d_name, theirs->oldest) < 0)
+            TEXT_COPY(theirs->oldest, entry->d_name);
+        heaviest = heaviest && heaviest->bytes > theirs->bytes ? heaviest : theirs;
     }
+    text_copy(oldest, NAME_MAX + 1, heaviest ? heaviest->oldest : NULL);
     if (directory)
         closedir(directory);
+    table_free(tenants);
     return total;
 }
 
@@ -131,7 +148,8 @@ static uint64_t room_for_cores(const struct services *services)
 }
 
 /* Also gives the start of a new file's path. */
-static void make_room(struct services *services, int state, uint64_t bytes, uint32_t pid, char prefix[64])
+static void make_room(struct services *services, int state, uint64_t bytes, const struct target *target,
+                      char prefix[64])
 {
     char oldest[NAME_MAX + 1];
     char path[PATH_MAX];
@@ -140,10 +158,11 @@ static void make_room(struct services *services, int state, uint64_t bytes, uint
     while (measure(state, oldest) + bytes > room_for_cores(services) &&
            snprintf(path, sizeof(path), CORES "/%s", oldest) && !unlinkat(state, path, 0))
         log_line("--quota pushed out the GPU core %s", oldest);
-    snprintf(prefix, 64, CORES "/%" PRIu64 "-%u", (uint64_t)(clock_to_wall(clock_now()) / MILLISECOND), pid);
+    snprintf(prefix, 64, CORES "/%" PRIu64 "-%u-t%x", (uint64_t)(clock_to_wall(clock_now()) / MILLISECOND),
+             target->who.pid, identity_tenant(&target->identity, &target->who));
 }
 
-int cores_keep(struct services *services, int core, uint32_t pid, char *name, size_t size,
+int cores_keep(struct services *services, int core, const struct target *target, char *name, size_t size,
                struct error *error)
 {
     AUTO_FD int state = open(services->state_dir, O_PATH | O_CLOEXEC);
@@ -154,7 +173,7 @@ int cores_keep(struct services *services, int core, uint32_t pid, char *name, si
         return error_set(error, EFBIG, "its GPU core of %s does not fit into --quota",
                          text_from_bytes(text, sizeof(text), status.st_size));
     pthread_mutex_lock(&services->cores_lock);
-    make_room(services, state, status.st_size, pid, text);
+    make_room(services, state, status.st_size, target, text);
     snprintf(name, size, "%s.nvcudmp", text);
     int result = copy_file(core, status.st_size, state, name);
     cores_account(services);
@@ -175,7 +194,7 @@ void cores_keep_ascend(struct services *services, const struct target *target, e
     if (!ascend_files_measure(target, kind, clock_to_wall(since), &room))
         return;
     pthread_mutex_lock(&services->cores_lock);
-    make_room(services, state, room.needed, target->who.pid, start);
+    make_room(services, state, room.needed, target, start);
     snprintf(prefix, sizeof(prefix), "%s-", start);
     cJSON *files = ascend_files_collect(target, kind, clock_to_wall(since), state, prefix, room.needed);
     cores_account(services);

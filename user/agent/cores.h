@@ -9,7 +9,7 @@ bool cores_trigger(const struct target *target);
 /* Opens the whole core that the process has written, or returns a negative errno. */
 int cores_find(const struct target *target);
 /* Copies it under the state directory, pushing out older ones for the quota, and gives its path there. */
-int cores_keep(struct services *services, int core, uint32_t pid, char *name, size_t size,
+int cores_keep(struct services *services, int core, const struct target *target, char *name, size_t size,
                struct error *error);
 /* The same for the files that CANN has written since that instant. Lists them in the object, if there are
  * any. */

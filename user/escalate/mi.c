@@ -10,15 +10,19 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "escalate/mi_parse.h"
+#include "target/target.h"
 
 #define MAX_LINE (4 << 20)
 #define MAX_TRANSCRIPT (16 << 20)
 #define MAX_PART (1 << 20)
 
+#define SILENCE (200 * MILLISECOND)
+
 struct mi {
     int socket;
     int cancel;
     uint64_t deadline;
+    const struct target *target; /* may be NULL */
     unsigned token;
 
     size_t start, end; /* what is unread in the buffer */
@@ -54,10 +58,20 @@ static int await(const struct mi *mi, short events)
 {
     struct pollfd sources[] = {{.fd = mi->cancel, .events = POLLIN}, {.fd = mi->socket, .events = events}};
 
-    if (clock_now() >= mi->deadline ||
-        TEMP_FAILURE_RETRY(poll(sources, COUNT(sources), clock_poll_timeout(mi->deadline))) <= 0)
-        return -ETIMEDOUT;
-    return sources[0].revents ? -ECANCELED : 0;
+    for (uint64_t now; (now = clock_now()) < mi->deadline;) {
+        uint64_t until = mi->target && mi->deadline - now > SILENCE ? now + SILENCE : mi->deadline;
+
+        if (poll(sources, COUNT(sources), clock_poll_timeout(until)) > 0)
+            return sources[0].revents ? -ECANCELED : 0;
+        if (mi->target && target_is_killed(mi->target))
+            return -ESRCH;
+    }
+    return -ETIMEDOUT;
+}
+
+void mi_mind(struct mi *mi, const struct target *target)
+{
+    mi->target = target;
 }
 
 static int read_line(struct mi *mi, char **line)
@@ -207,6 +221,8 @@ static int explain(const struct mi *mi, int status, const char *command, struct 
     if (status == -ETIMEDOUT || clock_now() >= mi->deadline)
         return error_set(error, ETIMEDOUT, "no answer to %.*s within --max-pause", (int)strcspn(command, " "),
                          command);
+    if (status == -ESRCH)
+        return error_set(error, ECANCELED, "the process was killed meanwhile");
     if (status == -ECANCELED)
         return error_set(error, ECANCELED, "it was told to stop");
     return error_set(error, EPIPE, "%s", *mi->complaint ? mi->complaint : "it exited without a word");

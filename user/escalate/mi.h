@@ -5,10 +5,14 @@
 #include "base/json.h"
 
 struct mi;
+struct target;
 
 /* Takes over the socket. cancel, unless it is -1, ends the conversation by becoming readable. */
 struct mi *mi_new(int socket, uint64_t deadline, int cancel);
 void mi_free(struct mi *mi);
+/* A silence then ends the conversation if the target has been killed: its parent cannot reap it while a stuck
+ * debugger traces it. */
+void mi_mind(struct mi *mi, const struct target *target);
 
 /* Sends one command and waits for its result, which the caller frees if it asks for it.
  * -EINVAL: the debugger refused, and can go on. After any other error the conversation is over. */

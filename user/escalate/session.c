@@ -113,6 +113,8 @@ int session_start(struct session *session, const struct debugger_job *job, const
     if (socket < 0)
         return socket;
     session->capture.mi = mi_new(socket, job->deadline, job->cancel);
+    if (session->capture.mi && mode == LAUNCH_HOST)
+        mi_mind(session->capture.mi, job->target);
     return session->capture.mi ? 0 : error_set(error, ENOMEM, "out of memory");
 }
 

@@ -22,6 +22,7 @@ struct store {
     sqlite3 *database; /* NULL reads as empty */
     uint64_t quota;
     uint64_t reserved;
+    ino_t inode;
     pthread_mutex_t lock;
     char path[PATH_MAX];
 };
@@ -38,6 +39,12 @@ static const char schema[] =
     "CREATE INDEX by_fault ON parties (fault, device);"
     "CREATE INDEX by_device ON parties (device);";
 
+/* Apart from the rest, because a store of this format may lack it. Rows that it does not list are one
+ * tenant's. */
+static const char tenants[] =
+    "CREATE TABLE IF NOT EXISTS tenants (id TEXT PRIMARY KEY REFERENCES incidents ON DELETE CASCADE,"
+    " tenant INTEGER NOT NULL, workload INTEGER NOT NULL)";
+
 static void finalize(sqlite3_stmt **statement)
 {
     sqlite3_finalize(*statement);
@@ -47,6 +54,10 @@ static void finalize(sqlite3_stmt **statement)
 
 static int failure(const struct store *store, struct error *error)
 {
+    int code = sqlite3_errcode(store->database);
+
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        return error_set(error, EBADMSG, "%s is damaged (%s)", store->path, sqlite3_errmsg(store->database));
     return error_set(error, EIO, "%s: %s", store->path, sqlite3_errmsg(store->database));
 }
 
@@ -97,8 +108,16 @@ static int check_format(const struct store *store, struct error *error)
     return format;
 }
 
+static ino_t inode_at(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) ? 0 : status.st_ino;
+}
+
 static int connect_to(struct store *store, int flags, struct error *error)
 {
+    store->inode = inode_at(store->path);
     if (sqlite3_open_v2(store->path, &store->database, flags, NULL) != SQLITE_OK)
         return failure(store, error);
     sqlite3_busy_timeout(store->database, BUSY_TIMEOUT_MS);
@@ -153,7 +172,8 @@ static int create_tables(struct store *store, struct error *error)
              STORE_FORMAT);
     if (format < 0)
         return format;
-    return (format || (run(store, schema) && run(store, stamp))) && run(store, "COMMIT")
+    return (format || (run(store, schema) && run(store, stamp))) && run(store, tenants) &&
+                   run(store, "COMMIT")
                ? 0
                : failure(store, error);
 }
@@ -168,6 +188,39 @@ static int finish_opening(struct store *made, int result, struct store **store)
     return 0;
 }
 
+static int connect_for_writing(struct store *store, struct error *error)
+{
+    char directory[PATH_MAX];
+
+    snprintf(directory, sizeof(directory), "%.*s", (int)(text_basename(store->path) - store->path - 1),
+             store->path);
+    sqlite3_close(store->database);
+    store->database = NULL;
+
+    int result = create_file(store, directory, error);
+    if (result >= 0)
+        result = connect_to(store, SQLITE_OPEN_READWRITE, error);
+    return result < 0 ? result : create_tables(store, error);
+}
+
+/* Much of a damaged file can be had back with SQLite's .recover, so it is kept, with its log. */
+static int start_afresh(struct store *store, struct error *error)
+{
+    static const char *const endings[] = {"-wal", "-shm", ""};
+    unsigned long long now = clock_to_wall(clock_now()) / MILLISECOND;
+    char from[PATH_MAX + 8], to[PATH_MAX + 48];
+
+    sqlite3_db_config(store->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    /* Another agent may have done it already. */
+    for (size_t i = 0; i < COUNT(endings) && inode_at(store->path) == store->inode; i++) {
+        snprintf(from, sizeof(from), "%s%s", store->path, endings[i]);
+        snprintf(to, sizeof(to), "%s.damaged-%llu%s", store->path, now, endings[i]);
+        if (rename(from, to) == 0 && !*endings[i])
+            log_line("%s; it is set aside as %s, and a new store begins", error->text, text_basename(to));
+    }
+    return connect_for_writing(store, error);
+}
+
 int store_open_for_writing(const char *directory, uint64_t quota, struct store **store, struct error *error)
 {
     struct store *made = store_new(directory);
@@ -176,13 +229,8 @@ int store_open_for_writing(const char *directory, uint64_t quota, struct store *
         return error_set(error, ENOMEM, "out of memory");
     made->quota = quota;
 
-    int result = create_file(made, directory, error);
-
-    if (result >= 0)
-        result = connect_to(made, SQLITE_OPEN_READWRITE, error);
-    if (result >= 0)
-        result = create_tables(made, error);
-    return finish_opening(made, result, store);
+    int result = connect_for_writing(made, error);
+    return finish_opening(made, result == -EBADMSG ? start_afresh(made, error) : result, store);
 }
 
 int store_open_for_reading(const char *directory, struct store **store, struct error *error)
@@ -231,6 +279,16 @@ static bool insert_party(const struct store *store, const char *id, const struct
     return sqlite3_step(statement) == SQLITE_DONE;
 }
 
+static bool insert_tenant(const struct store *store, const struct store_row *row)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement = prepare(store, "REPLACE INTO tenants VALUES (?, ?, ?)");
+
+    sqlite3_bind_text(statement, 1, row->id, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(statement, 2, row->tenant);
+    sqlite3_bind_int64(statement, 3, (int64_t)row->workload);
+    return sqlite3_step(statement) == SQLITE_DONE;
+}
+
 static bool insert(const struct store *store, const struct store_row *row)
 {
     AUTO_STATEMENT sqlite3_stmt *statement =
@@ -248,7 +306,7 @@ static bool insert(const struct store *store, const struct store_row *row)
     bool is_in = sqlite3_step(statement) == SQLITE_DONE;
     for (size_t i = 0; i < row->party_count && is_in; i++)
         is_in = insert_party(store, row->id, &row->parties[i]);
-    return is_in;
+    return is_in && insert_tenant(store, row);
 }
 
 static void count_precedents(const struct store *store, const struct store_row *row,
@@ -292,15 +350,18 @@ void store_recall(struct store *store, const struct store_row *row, struct prece
     pthread_mutex_unlock(&store->lock);
 }
 
-/* Repeats of a bug go before any first occurrence, so that a crash loop cannot flush out other evidence. */
+/* The tenant that takes most gives way, so that one's flood cannot flush out another's evidence. Of its own,
+ * repeats of a bug go before any first occurrence, and then its heaviest workload's. */
 static int evict(const struct store *store, const char *spared)
 {
-    AUTO_STATEMENT sqlite3_stmt *statement =
-        prepare(store, "DELETE FROM incidents WHERE id = (SELECT id FROM incidents AS this WHERE id != ? "
-                       "ORDER BY provisional DESC,"
-                       " EXISTS (SELECT 1 FROM incidents WHERE fingerprint = this.fingerprint AND time_ns < "
-                       "this.time_ns) DESC,"
-                       " time_ns LIMIT 1)");
+    AUTO_STATEMENT sqlite3_stmt *statement = prepare(
+        store,
+        "DELETE FROM incidents WHERE id = (SELECT id FROM (SELECT id, provisional, time_ns,"
+        "  total(bytes) OVER (PARTITION BY tenant) AS of_tenant,"
+        "  total(bytes) OVER (PARTITION BY tenant, workload) AS of_workload,"
+        "  time_ns > min(time_ns) OVER (PARTITION BY fingerprint) AS is_repeat"
+        "  FROM incidents LEFT JOIN tenants USING (id)) WHERE id != ?"
+        " ORDER BY of_tenant DESC, provisional DESC, is_repeat DESC, of_workload DESC, time_ns LIMIT 1)");
     int evicted = 0;
 
     sqlite3_bind_text(statement, 1, spared, -1, SQLITE_STATIC);
@@ -319,16 +380,31 @@ static int evict(const struct store *store, const char *spared)
     }
 }
 
-int store_put(struct store *store, const struct store_row *row, struct error *error)
+static int put(struct store *store, const struct store_row *row, struct error *error)
 {
-    pthread_mutex_lock(&store->lock);
-
     int result = run(store, "BEGIN IMMEDIATE") && insert(store, row) ? evict(store, row->id) : -EIO;
 
     if (result < 0 || !run(store, "COMMIT")) {
         result = failure(store, error);
         run(store, "ROLLBACK");
     }
+    return result;
+}
+
+int store_put(struct store *store, const struct store_row *row, struct error *error)
+{
+    int result = 0;
+
+    pthread_mutex_lock(&store->lock);
+    /* Someone may have moved the file away, or deleted it. */
+    if (inode_at(store->path) != store->inode) {
+        sqlite3_db_config(store->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+        result = connect_for_writing(store, error);
+    }
+    if (result >= 0)
+        result = put(store, row, error);
+    if (result == -EBADMSG && (result = start_afresh(store, error)) >= 0)
+        result = put(store, row, error);
     pthread_mutex_unlock(&store->lock);
     return result;
 }

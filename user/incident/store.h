@@ -12,7 +12,8 @@
 
 struct store;
 
-/* Creates the directory and the store, for their owner alone. The quota is for the documents' bytes. */
+/* Creates the directory and the store, for their owner alone. The quota is for the documents' bytes.
+ * A damaged store is set aside, here or when a write meets the damage. */
 int store_open_for_writing(const char *directory, uint64_t quota, struct store **store, struct error *error);
 /* A directory that no agent has used yet reads as empty. */
 int store_open_for_reading(const char *directory, struct store **store, struct error *error);
@@ -29,6 +30,8 @@ struct store_row {
     const char *id;
     uint64_t wall_time;
     uint64_t fingerprint;
+    uint32_t tenant; /* this and the next are zero for a device's own incident */
+    uint64_t workload;
     bool is_hardware;
     bool is_provisional;
     const struct store_party *parties; /* the cause's first */

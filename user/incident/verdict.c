@@ -82,25 +82,6 @@ static void weigh_precedents(const struct casualty *first, const struct preceden
     }
 }
 
-static void weigh_company(const struct incident *incident, struct verdict *verdict)
-{
-    const struct casualty *first = incident_first(incident);
-    const char *advice = verdict->advice;
-    size_t devices = 0;
-
-    for (size_t i = 0; i < incident->count; i++) {
-        const struct casualty *casualty = incident->casualties[i];
-        bool counts = casualty->cause.kind == EVENT_FAULT && casualty->cause.code == first->cause.code &&
-                      *casualty->device;
-        for (size_t j = 0; j < i && counts; j++)
-            counts = strcmp(casualty->device, incident->casualties[j]->device) != 0;
-        devices += counts;
-    }
-    if (devices >= MANY_DEVICES)
-        verdict_blame(verdict, BLAME_SOFTWARE, "the same error on %zu devices at once", devices);
-    verdict->advice = advice;
-}
-
 void verdict_reach(const struct incident *incident, const struct precedents *precedents,
                    struct verdict *verdict)
 {
@@ -116,7 +97,5 @@ void verdict_reach(const struct incident *incident, const struct precedents *pre
         verdict_on_casualty(first, verdict);
         if (first->kind <= FINDING_INIT_FAILURE)
             weigh_precedents(first, precedents, verdict);
-        if (first->kind == FINDING_DEVICE_FAULT && verdict->blame == BLAME_SOFTWARE)
-            weigh_company(incident, verdict);
     }
 }

@@ -39,6 +39,10 @@ char *filing_store(struct store *store, const struct incident *incident, bool is
         .id = incident->id,
         .wall_time = incident->wall_offset + incident_time(incident),
         .fingerprint = fingerprint_of_incident(incident),
+        .tenant = incident->count
+                      ? identity_tenant(&incident_first(incident)->identity, &incident_first(incident)->who)
+                      : 0,
+        .workload = incident->count ? incident_first(incident)->identity.workload : 0,
         .is_hardware = incident_is_hardware(incident),
         .is_provisional = is_provisional,
         .parties = parties,

@@ -207,3 +207,8 @@ void identity_share_job(struct identity *identity, const struct identity *other)
     *identity->executable = '\0';
     *identity->rank = '\0';
 }
+
+uint32_t identity_tenant(const struct identity *identity, const struct who *who)
+{
+    return (uint32_t)text_hash(HASH_START + who->uid, "uid") | 1;
+}

@@ -43,3 +43,5 @@ void identity_read(struct identity *identity, int proc, const struct who *who);
 void identity_read_secrets(int proc, struct buffer *secrets);
 /* Gives a process that could not be read the container, pod and job of another. */
 void identity_share_job(struct identity *identity, const struct identity *other);
+/* Equal for the processes whose evidence competes for the quota as one. Never zero. */
+uint32_t identity_tenant(const struct identity *identity, const struct who *who);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/pidfd.h>
@@ -55,13 +56,22 @@ bool target_is_stopped(const struct target *target)
     return state && *state == 'T';
 }
 
-bool target_handles(const struct target *target, int signal)
+static bool is_in_mask(const struct target *target, const char *name, int signal)
 {
     AUTO_BUFFER struct buffer status = {0};
-    const char *line =
-        file_read(target->proc, "status", 1 << 20, &status) ? NULL : strstr(status.data, "\nSigCgt:");
+    const char *line = file_read(target->proc, "status", 1 << 20, &status) ? NULL : strstr(status.data, name);
 
-    return line && strtoull(line + strlen("\nSigCgt:"), NULL, 16) >> (signal - 1) & 1;
+    return line && strtoull(line + strlen(name), NULL, 16) >> (signal - 1) & 1;
+}
+
+bool target_handles(const struct target *target, int signal)
+{
+    return is_in_mask(target, "\nSigCgt:", signal);
+}
+
+bool target_is_killed(const struct target *target)
+{
+    return !target_is_alive(target) || is_in_mask(target, "\nShdPnd:", SIGKILL);
 }
 
 static int open_handles(struct target *target)

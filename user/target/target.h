@@ -32,6 +32,8 @@ int target_open_pid(struct target *target, uint32_t pid);
 /* The last number on that line of a status file in /proc; zero if there is none. */
 uint32_t status_last_number(const char *status, const char *name);
 bool target_is_alive(const struct target *target);
+/* Also while a tracer keeps its threads from going. */
+bool target_is_killed(const struct target *target);
 bool target_ends_within(const struct target *target, int milliseconds);
 /* By a signal, not by a tracer. */
 bool target_is_stopped(const struct target *target);

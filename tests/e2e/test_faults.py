@@ -1,0 +1,276 @@
+"""What goes wrong around the agent harms no job and loses no evidence."""
+
+import contextlib
+import ctypes
+import json
+import os
+import random
+import re
+import select
+import shutil
+import signal
+import sqlite3
+import struct
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from rig.node import FAILED, FAULT, GDB, faultline, functions
+from rig.paths import FAULTLINE, JOB, LIBCUDA
+from rig.process import Process, descendants, is_gone, state_of, status_of, tracer_of, wait_for
+from rig.scale import scaled
+
+QUICK = ["--escalate", "off"]
+
+
+def logged_ids(agent):
+    return set(re.findall(r"^faultline: incident (\w+)", agent.stderr, re.MULTILINE))
+
+
+def is_intact(node):
+    with contextlib.closing(sqlite3.connect(node.state / "incidents.db")) as database:
+        return database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def fault_once(node):
+    job = node.start_probed("init", *FAULT, start_new_session=True)
+    assert job.finish() == FAILED
+    return job
+
+
+def test_sigkills_at_random_moments_under_faulting_load_harm_nothing(node):
+    chance = random.Random(20)
+    stored, caught_holding = set(), 0
+    for _ in range(scaled(12, 1000)):
+        with contextlib.ExitStack() as this_round:
+            node.cleanups, for_ever = this_round, node.cleanups
+            scripts = [
+                [
+                    "init",
+                    "workers=2",
+                    "wait",
+                    f"sleep={chance.randrange(150)}",
+                    "launch=fault:700",
+                    "try-sync",
+                    "exit=3",
+                ]
+                for _ in range(3)
+            ]
+            jobs = [
+                node.start_job(*steps, env={"SIM_INIT_MS": "0"}, start_new_session=True).waiting()
+                for steps in scripts
+            ]
+            agent = node.start_agent(*GDB, "--max-pause", "10m")
+            node.cleanups = for_ever
+            for job in jobs:
+                job.proceed()
+            time.sleep(chance.random() * 0.4)
+            family = [agent.pid, *descendants(agent.pid)]
+            caught_holding += any(state_of(job.pid) in "Tt" for job in jobs)
+            victims = chance.sample(family, chance.choice([1, len(family), len(family)]))
+            for pid in victims:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
+            assert [job.finish() for job in jobs] == [FAILED] * 3, agent.stderr
+            assert all(job.stdout.endswith("sync gave 700\n") for job in jobs)
+            agent.popen.kill()
+            agent.finish()
+            wait_for(lambda family=family: all(map(is_gone, family)), "the agent's children to go")
+            stored |= logged_ids(agent)
+
+    print(f"{caught_holding} kills met a hold; {len(stored)} incidents had been stored")
+    assert caught_holding
+    assert stored <= {incident["id"] for incident in node.incidents()}
+    assert is_intact(node)
+
+
+def test_a_full_disk_loses_nothing_and_the_store_goes_on_once_there_is_room(node):
+    node.state.mkdir()
+    small_disk = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f'mount -t tmpfs -o size=2m tmpfs {node.state} && exec "$@"',
+        "sh",
+    ]
+    agent = node.start_agent(*GDB, prefix=small_disk)
+    inside = ["nsenter", "--mount", "--target", agent.pid]
+
+    def fault():
+        job = node.start_job("init", *FAULT, start_new_session=True)
+        assert job.finish() == FAILED
+        return job.pid
+
+    def stored():
+        listing = node.keep(Process([*inside, FAULTLINE, "incidents", "--json", "--state-dir", node.state]))
+        assert listing.finish() == 0, listing.stderr
+        return [one["process"]["pid"] for one in json.loads(listing.stdout) if "exit_code" in one["process"]]
+
+    first = fault()
+    wait_for(lambda: stored() == [first])
+    filler = Path(f"/proc/{agent.pid}/root{node.state}/filler")
+    with pytest.raises(OSError, match="No space"):
+        filler.write_bytes(bytes(2 << 20))
+    second = fault()
+    agent.expect('"exit_code":3')
+    assert "disk is full" in agent.stderr
+    assert json.loads(re.search(r"^\{.*$", agent.stderr, re.MULTILINE)[0])["process"]["pid"] == second
+    filler.unlink()
+    third = fault()
+    wait_for(lambda: {first, third} <= set(stored()))
+
+
+@pytest.mark.parametrize("start", [0, 8192], ids=["header", "tables"])
+def test_a_damaged_store_is_set_aside_and_a_new_one_begins(node, start):
+    node.start_agent(*QUICK)
+    fault_once(node)
+    node.stop_agent()
+    path = node.state / "incidents.db"
+    damaged = path.read_bytes()[:start] + b"\xa5" * (path.stat().st_size - start)
+    path.write_bytes(damaged)
+    reading = faultline("incidents", "--state-dir", node.state)
+    assert (reading.returncode, "is damaged" in reading.stderr) == (2, True)
+
+    node.start_agent(*QUICK)
+    job = fault_once(node)
+    assert node.final_incident()["process"]["pid"] == job.pid
+    [aside] = node.state.glob("incidents.db.damaged-*[0-9]")
+    assert aside.read_bytes() == damaged
+    assert aside.name in node.agent.stderr
+
+
+def test_a_store_that_is_deleted_under_the_agent_is_made_again(node):
+    node.start_agent(*QUICK)
+    for path in node.state.glob("incidents.db*"):
+        path.unlink()
+    job = fault_once(node)
+    assert node.final_incident()["process"]["pid"] == job.pid
+
+
+def held_job(node, *flags):
+    node.start_agent("--debugger", node.rogue_debugger("hang"), *flags)
+    job = node.start_probed("init", "workers=2", *FAULT)
+    wait_for(lambda: status_of(tracer_of(job.pid), "Name") == "hang", "the debugger")
+    return job
+
+
+def test_a_target_that_is_killed_during_its_capture_is_reaped_and_keeps_its_evidence(node):
+    job = held_job(node, "--max-pause", "10m")
+    job.popen.kill()
+
+    assert job.finish() == -signal.SIGKILL
+    incident = node.await_incident(lambda incident: "exit_signal" in incident["process"])
+    assert (incident["kind"], len(incident["threads"])) == ("device_fault", 3)
+    assert node.final_incident()["debugger"]["status"] != "captured"
+
+
+def test_a_target_that_runs_another_program_at_its_fault_has_both_faults_told_apart(node):
+    node.start_agent(*QUICK)
+    job = node.start_probed(
+        "init", "launch=fault:700", "try-sync", "exec", "init", "wait", "launch=fault:716", "sync"
+    )
+    assert node.release_when_probed(job).finish() == FAILED
+
+    found = [one for incident in node.final_incidents() for one in [incident, *incident["processes"][1:]]]
+    assert [(one["error"]["code"], functions(one["stack"])[1]) for one in found] == [
+        (700, "try_sync"),
+        (716, "train_step"),
+    ]
+
+
+def test_the_next_owner_of_a_pid_is_not_taken_for_the_last(node):
+    """The second job handles SIGCONT, and so would tell of one that was meant for the first."""
+    script = f"""
+        {FAULTLINE} run --state-dir {node.state} --kmsg {node.kmsg} --debugger {node.rogue_debugger("hang")} --max-pause 2s &
+        agent=$!
+        read line; echo 499 > /proc/sys/kernel/ns_last_pid
+        {JOB} init pid launch=fault:700 sync & read line; kill -9 $!; wait $!
+        echo 499 > /proc/sys/kernel/ns_last_pid
+        {JOB} exit-on={signal.SIGCONT:d} init pid sleep=3000 sync & wait $!
+        echo "second ended with $?"; kill $agent; wait
+    """
+    shell = node.start(
+        "unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", script
+    ).expect("ready")
+    shell.popen.stdin.write(b"\n")
+    wait_for(lambda: any(status_of(pid, "Name") == "hang" for pid in descendants(shell.pid)))
+    shell.popen.stdin.write(b"\n")
+
+    assert shell.finish() == 0
+    assert shell.stdout == "pid 500\npid 500\nsecond ended with 0\n"
+    [incident] = node.incidents()
+    assert (incident["process"]["exit_signal"], len(incident["processes"])) == (signal.SIGKILL, 1)
+
+
+def test_a_job_that_is_frozen_during_its_hold_runs_on_when_it_thaws(node):
+    job = held_job(node, "--max-pause", "2s")
+    (node.cgroup.path / "cgroup.freeze").write_text("1")
+    node.await_incident(lambda incident: incident["debugger"]["status"] == "timeout")
+    assert not is_gone(job.pid)
+    (node.cgroup.path / "cgroup.freeze").write_text("0")
+    assert job.finish() == FAILED
+
+
+class StuckFile:
+    """Lets one process open the file, and keeps all others waiting, as a dead file server would."""
+
+    def __init__(self, path):
+        libc = ctypes.CDLL(None)
+        self.fd = libc.fanotify_init(0x4 | 0x1, os.O_RDONLY)  # FAN_CLASS_CONTENT | FAN_CLOEXEC
+        assert (
+            libc.fanotify_mark(self.fd, 1, ctypes.c_uint64(0x10000), -100, bytes(path)) == 0
+        )  # FAN_OPEN_PERM
+        self.waiters = []
+        self.is_open = True
+        self.server = threading.Thread(target=self.serve)
+        self.server.start()
+
+    def serve(self):
+        while self.is_open:
+            if select.select([self.fd], [], [], 0.05)[0]:
+                *_, file, pid = struct.unpack("IBBHQii", os.read(self.fd, 24))
+                if status_of(pid, "Name") == "job":
+                    os.write(self.fd, struct.pack("iI", file, 1))
+                else:
+                    self.waiters.append(pid)
+                os.close(file)
+
+    def close(self):
+        self.is_open = False
+        self.server.join()
+        os.close(self.fd)
+
+
+def test_a_tenants_file_system_that_blocks_holds_up_no_other_job(node):
+    agent = node.start_agent(*GDB)
+    for path in (JOB, LIBCUDA):
+        shutil.copy(path, node.directory)
+    stuck = node.keep(StuckFile(node.directory / LIBCUDA.name))
+    tenant = node.start(node.directory / JOB.name, "init", "wait", "sync", start_new_session=True).waiting()
+    wait_for(lambda: agent.pid in stuck.waiters)
+
+    job = node.start_job("init", *FAULT, start_new_session=True)
+    assert job.finish() == FAILED
+    assert (
+        node.await_incident(lambda incident: "exit_code" in incident["process"])["debugger"]["status"]
+        == "captured"
+    )
+    node.read("top")
+    assert tenant.proceed().finish() == 0
+
+
+def test_two_agents_on_one_state_directory_leave_the_job_and_the_store_whole(node):
+    agents = [node.start_agent(*GDB), node.start_agent(*GDB)]
+    jobs = [fault_once(node) for _ in range(3)]
+    for agent in agents:
+        agent.popen.terminate()
+
+    assert [agent.finish() for agent in agents] == [0, 0]
+    incidents = node.incidents()
+    assert {incident["id"] for incident in incidents} == logged_ids(agents[0]) | logged_ids(agents[1])
+    assert {incident["process"]["pid"] for incident in incidents} == {job.pid for job in jobs}
+    assert is_intact(node)
