@@ -85,7 +85,7 @@ def test_one_tenants_flood_of_different_bugs_does_not_push_out_anothers_evidence
         flooder = [
             "setpriv",
             "--reuid=4321",
-            shutil.copy(program, f"{program}-{number}"),
+            shutil.copy(program, f"{program}-{chr(97 + number % 20)}{chr(97 + number // 20)}"),
             "init",
             "wait",
             "kill-self",

@@ -94,9 +94,14 @@ def test_churn_has_its_line_and_its_pattern(node, scenario, pattern, line):
     assert 0.05 < incident["churn"]["time_share"] <= 1
 
 
-def test_running_out_shows_the_memory_as_it_was_at_the_last_refusal(node):
-    node.start_agent()
-    assert start_scenario(node, "out_of_memory").finish() == 1
+@pytest.mark.parametrize("is_late", [False, True], ids=["at once", "when the process has gone"])
+def test_running_out_shows_the_memory_as_it_was_at_the_last_refusal(node, is_late):
+    agent = node.start_agent()
+    job = node.start(*command("out_of_memory")).waiting()
+    node.stuck()
+    agent.popen.send_signal(signal.SIGSTOP if is_late else signal.SIGCONT)
+    assert job.proceed().finish() == 1
+    agent.popen.send_signal(signal.SIGCONT)
 
     incident = node.final_incident()
     oom = incident["device_oom"]

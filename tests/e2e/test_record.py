@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from rig.marks import mstx_job
 from rig.memory_job import MIB, command, marked, place, rows_of
 from rig.node import await_probes, faultline
 from rig.paths import BUILD, FAULTLINE, JOB
@@ -146,3 +147,23 @@ def test_bad_usage_is_refused_before_anything_runs(tmp_path, words, cause):
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert cause in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_pools_and_steps_that_report_through_mstx_are_recorded_and_judged(node):
+    job = mstx_job(node)
+    path = node.directory / "memscope_dump_1.db"
+    recorder = node.keep(Process([FAULTLINE, "record", "-o", path, "--json", "--pid", job.pid])).expect(
+        "ready"
+    )
+    for step in range(1, 5):
+        job(f"step = call('RangeStartA', b'step start', 0); allocate(b'atb', {step << 12}, 64, 4096)")
+        job("call('RangeEnd', step)")
+    recorder.popen.send_signal(signal.SIGINT)
+
+    assert recorder.finish() == 0
+    leaks = json.loads(recorder.stdout)["leaks"]
+    assert [(leak["pool"], leak["step"], leak["address"]) for leak in leaks] == [
+        ("atb", 2, "0x2000"),
+        ("atb", 3, "0x3000"),
+    ]
+    assert sum(row["Event Type"] == "ATB" for row in rows_of(path)) == 4

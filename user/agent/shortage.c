@@ -47,40 +47,43 @@ static void gather(void *ranges, const struct range *range)
         *copy = *range;
 }
 
-/* The process has run on since, so what it has freed meanwhile is put back. */
-static void restore_freed(struct table *ranges, const struct subject *subject, uint64_t time)
+static void restore_freed(struct table *ranges, const struct process_state *later, uint64_t time)
 {
-    struct process_state later;
-
-    if (kernel_read_process(subject->services->kernel, subject->target.who.pid, &later) ||
-        later.ledger != subject->ledger)
-        later = subject->state;
-    for (size_t i = 0; i < FREED_RANGES && i < later.freed_count; i++) {
-        struct range range = later.freed[i].range;
+    for (size_t i = 0; i < FREED_RANGES && i < later->freed_count; i++) {
+        struct range range = later->freed[i].range;
         bool was_live = range.time_ns > time;
 
-        range.time_ns = later.freed[i].born_ns;
-        range.site = later.freed[i].born_site;
+        range.time_ns = later->freed[i].born_ns;
+        range.site = later->freed[i].born_site;
         if (was_live)
             gather(ranges, &range);
     }
 }
 
+/* The process has run on since, so what it has freed meanwhile is put back. */
+static void count_blocks(struct shortage *shortage, const struct process_state *later)
+{
+    restore_freed(shortage->ranges, later, shortage->refusal.time_ns);
+    shortage->holdings = holdings_new();
+    table_visit(shortage->ranges, count_block, shortage);
+    table_free(shortage->ranges);
+    shortage->ranges = NULL;
+}
+
 static void look(struct shortage *shortage, const struct subject *subject)
 {
     const struct refusal *refusal = &subject->state.refusal;
-    struct table *ranges = table_new(offsetof(struct range, site), sizeof(struct range));
+    struct kernel *kernel = subject->services->kernel;
     uint64_t began = clock_now();
+    struct process_state later;
 
     shortage_clear(shortage);
     shortage->refusal = *refusal;
-    shortage->holdings = holdings_new();
-    if (ranges) {
-        ledger_maps_visit_ranges(subject->services->kernel, &subject->state, gather, ranges);
-        restore_freed(ranges, subject, refusal->time_ns);
-        table_visit(ranges, count_block, shortage);
-    }
-    table_free(ranges);
+    if ((shortage->ranges = table_new(offsetof(struct range, site), sizeof(struct range))))
+        ledger_maps_visit_ranges(kernel, &subject->state, gather, shortage->ranges);
+    if (shortage->ranges && kernel_read_process(kernel, subject->target.who.pid, &later) == 0 &&
+        later.ledger == subject->ledger)
+        count_blocks(shortage, &later);
     room_measure(&shortage->room, subject, refusal->account, refusal->live_bytes);
 
     uint64_t spent = clock_now() - began;
@@ -130,6 +133,8 @@ void shortage_explain(struct shortage *shortage, const struct subject *subject, 
 
     if (shortage->refusal.time_ns != refusal->time_ns)
         look(shortage, subject);
+    if (shortage->ranges)
+        count_blocks(shortage, &subject->state);
     room_ask_driver(room, subject, refusal->account);
 
     cJSON *oom = cJSON_AddObjectToObject(casualty_details(casualty), "device_oom");
@@ -153,6 +158,7 @@ void shortage_explain(struct shortage *shortage, const struct subject *subject, 
 
 void shortage_clear(struct shortage *shortage)
 {
+    table_free(shortage->ranges);
     table_free(shortage->holdings);
     room_clear(&shortage->room);
     *shortage = (struct shortage){0};

@@ -17,6 +17,7 @@ struct shortage {
     struct refusal refusal;
     uint64_t not_before; /* the next look at the ledger */
     struct block_list largest, newest;
+    struct table *ranges; /* not yet counted: the process had gone, and its exit will tell what it freed */
     struct table *holdings;
     struct room room;
 };
