@@ -1,4 +1,4 @@
-"""Prints what docs/performance.md says that a job pays: bare, under the agent and under bpftrace, interleaved."""
+"""Prints what a job pays, for docs/performance.md: bare, under the agent and under bpftrace."""
 
 import signal
 import statistics

@@ -48,7 +48,8 @@ def test_a_physical_allocations_device_is_where_the_probe_reads_it(package):
         #include <stddef.h>
         #include <acl/acl_rt.h>
         static_assert(offsetof(aclrtPhysicalMemProp, location.id) == 12);
-        static_assert(offsetof(aclrtPhysicalMemProp, location.type) == 16 && ACL_MEM_LOCATION_TYPE_DEVICE == 1);
+        static_assert(offsetof(aclrtPhysicalMemProp, location.type) == 16);
+        static_assert(ACL_MEM_LOCATION_TYPE_DEVICE == 1);
     """
     command = ["g++", "-fsyntax-only", "-xc++", "-I", package / "include/third_party/acl/inc", "-"]
     subprocess.run(command, input=source, text=True, check=True)

@@ -27,10 +27,10 @@ enum family {
 /* Any thread may free any block. */
 static struct block {
     pthread_mutex_t lock;
-    enum family family;
     uint64_t address, size;
-    int account;
     void *context;
+    enum family family;
+    int account;
     bool is_mapped, is_released;
 } blocks[BLOCKS];
 

@@ -47,8 +47,9 @@ int aclInit(const char *config)
 
     if (dumper) {
         dumper_wedges = strcmp(dumper, "wedge") == 0;
-        signal(SIGSEGV, dump);
-        signal(DUMP_SIGNAL, dump);
+        struct sigaction action = {.sa_handler = dump, .sa_flags = SA_RESTART};
+        sigaction(SIGSEGV, &action, NULL);
+        sigaction(DUMP_SIGNAL, &action, NULL);
     }
     return device_init();
 }

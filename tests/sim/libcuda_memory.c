@@ -18,8 +18,10 @@ static struct mapping {
 
 int cuDevicePrimaryCtxRetain(void **context, int device)
 {
-    if (getenv("SIM_CONTEXT_RESULT"))
-        return (int)strtol(getenv("SIM_CONTEXT_RESULT"), NULL, 10);
+    const char *result = getenv("SIM_CONTEXT_RESULT");
+
+    if (result)
+        return (int)strtol(result, NULL, 10);
     *context = &primaries[device];
     primaries[device]++;
     return device_error();

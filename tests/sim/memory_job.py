@@ -1,4 +1,4 @@
-"""memory_job.py DIRECTORY SCENARIO [NUMBER]: a job that uses the stand-ins in that directory, well or badly."""
+"""memory_job.py DIRECTORY SCENARIO [NUMBER]: a job that uses the stand-ins there, well or badly."""
 
 import ctypes
 import itertools
@@ -30,7 +30,8 @@ class Pool:
     def report(self, address, size):
         self.allocated += size
         totals = c_uint64(self.allocated), c_uint64(self.reserved)
-        c10._ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE(c_uint64(address), c_int64(size), *totals, CUDA_0)
+        report = c10._ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE
+        report(c_uint64(address), c_int64(size), *totals, CUDA_0)
 
     def tensor(self):
         if not self.spare:
@@ -54,7 +55,8 @@ class Pool:
             raise
 
 def enter(name):
-    torch._ZN5torch8autograd8profiler25record_function_enter_newERKSsRKSt8optionalISsE(None, byref(c_char_p(name)))
+    call = torch._ZN5torch8autograd8profiler25record_function_enter_newERKSsRKSt8optionalISsE
+    call(None, byref(c_char_p(name)))
 """
 framework = dict(globals(), c_char_p=c_char_p, c_int64=c_int64)
 exec(compile(FRAMEWORK, "/usr/lib/python3/site-packages/framework.py", "exec"), framework)
@@ -166,7 +168,7 @@ def recover_then_fail():
 
 
 def healthy():
-    """A start-up that fills the device, a pool that levels off, and sleep and wake, with windows of 100 ms."""
+    """A start-up that fills the device, a pool that levels off, and sleep and wake; for 100 ms windows."""
     free([find_batch_size()])
     weights = []
     for _ in range(60):
