@@ -54,13 +54,16 @@ def test_every_fault_in_a_crowd_has_its_incident(node):
     for job in jobs[:faulting]:
         job.proceed()
     run_short_lived(node, scaled(300, 10000))
+    assert int(status_of(node.agent.pid, "Threads")) < 20 * faulting, "closing probes has fallen behind"
 
     assert [job.finish() for job in jobs[:faulting]] == [FAILED] * faulting
     wait_for(lambda: watched(node) == crowd - faulting)
+    assert all(job.popen.poll() is None for job in jobs[faulting:])
+    for job in jobs[faulting:]:
+        job.popen.terminate()
     incidents = node.final_incidents()
     assert faulted_pids(incidents) == {job.pid for job in jobs[:faulting]}
     assert all(incident["stack"] or incident["lost_events"] for incident in incidents)
-    assert all(job.popen.poll() is None for job in jobs[faulting:])
 
 
 def test_copies_of_the_library_come_and_go_and_each_is_probed(node):

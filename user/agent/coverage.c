@@ -8,6 +8,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+#define CROWD 32
+#define WAIT_FOR_EACH (2 * MILLISECOND)
+
 bool coverage_is_wanted(const struct services *services, const struct mappings *mappings)
 {
     for (size_t i = 0; i < mappings->count; i++)
@@ -15,6 +18,17 @@ bool coverage_is_wanted(const struct services *services, const struct mappings *
             marks_tap_wants(mappings->items[i].path))
             return true;
     return false;
+}
+
+/* Closing one process's probes takes the kernel a time that grows with the square of how many have them, under
+ * locks that every fork needs. So in a crowd a short-lived process is not probed at all, and no backlog grows. */
+void coverage_await_turn(struct services *services, const struct target *target)
+{
+    size_t crowd = holders_count(services->holders);
+    uint64_t until = crowd > CROWD ? target->who.born_ns + crowd * WAIT_FOR_EACH : 0;
+
+    while ((clock_now() < until || __atomic_load_n(&services->closing, __ATOMIC_RELAXED) > CROWD) && target_is_alive(target))
+        target_ends_within(target, 20);
 }
 
 bool coverage_is_on(const struct coverage *coverage, enum group group)
@@ -278,7 +292,9 @@ void coverage_remove(struct coverage *coverage, struct uprobes **another)
 
 void coverage_clear(struct coverage *coverage, struct services *services, struct uprobes **another)
 {
+    __atomic_add_fetch(&services->closing, 1, __ATOMIC_RELAXED);
     coverage_remove(coverage, another);
+    __atomic_sub_fetch(&services->closing, 1, __ATOMIC_RELAXED);
     for (struct driver *driver = coverage->drivers; driver < coverage->drivers + coverage->count; driver++) {
         if (driver->objects)
             libraries_object(services->libraries, driver->library, false);

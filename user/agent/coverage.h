@@ -42,6 +42,8 @@ struct coverage {
 };
 
 bool coverage_is_wanted(const struct services *services, const struct mappings *mappings);
+/* Before a process's first probes. On a crowded node it waits, and returns early if the process ends. */
+void coverage_await_turn(struct services *services, const struct target *target);
 /* Takes in newly mapped drivers, and then makes the probes what they should be. */
 void coverage_extend(struct coverage *coverage, struct services *services, const struct target *target,
                      struct history *history);

@@ -199,6 +199,7 @@ static void probe(struct watch *watch)
         subject->sitebook = sitebook_new(services->kernel, &subject->target, &watch->target_lock);
         launches_begin(subject);
         escalator_arm(services->escalator, &subject->target, &watch->inquiry.custody);
+        coverage_await_turn(services, &subject->target);
     }
     follow_switch(watch);
     marks_tap_share(subject);
