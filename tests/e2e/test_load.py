@@ -118,7 +118,11 @@ def test_memory_and_descriptors_stay_flat_over_a_soak(node):
         *GDB, "--window", "1s", "--hang-after", "4s", "--launches", "auto", "--quota", "4M"
     )
     node.start_probed("init", "train=99999999", start_new_session=True)
-    node.start_probed("init", "storm=9999999999", start_new_session=True, preexec_fn=lambda: os.nice(19))
+    node.start_probed(
+        "init",
+        "storm=99999999999",
+        preexec_fn=lambda: os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0)),
+    )
 
     def work(seconds):
         end = time.monotonic() + seconds

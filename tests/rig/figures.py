@@ -4,7 +4,7 @@ import os
 import re
 import statistics
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from rig.node import Node
@@ -19,7 +19,10 @@ def fresh_node():
 
 
 def map_bytes(pid):
-    infos = "".join(path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
+    infos = ""
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with suppress(OSError):
+            infos += path.read_text()
     return sum(map(int, re.findall(r"^map_type:.*?^memlock:\s+(\d+)", infos, re.MULTILINE | re.DOTALL)))
 
 

@@ -20,14 +20,16 @@ bool coverage_is_wanted(const struct services *services, const struct mappings *
     return false;
 }
 
-/* Closing one process's probes takes the kernel a time that grows with the square of how many have them, under
- * locks that every fork needs. So in a crowd a short-lived process is not probed at all, and no backlog grows. */
+/* Closing one process's probes takes the kernel a time that grows with the square of how many have them,
+ * under locks that every fork needs. So in a crowd a short-lived process is not probed at all, and no backlog
+ * grows. */
 void coverage_await_turn(struct services *services, const struct target *target)
 {
     size_t crowd = holders_count(services->holders);
     uint64_t until = crowd > CROWD ? target->who.born_ns + crowd * WAIT_FOR_EACH : 0;
 
-    while ((clock_now() < until || __atomic_load_n(&services->closing, __ATOMIC_RELAXED) > CROWD) && target_is_alive(target))
+    while ((clock_now() < until || __atomic_load_n(&services->closing, __ATOMIC_RELAXED) > CROWD) &&
+           target_is_alive(target))
         target_ends_within(target, 20);
 }
 

@@ -39,7 +39,7 @@ struct services {
     enum launch_policy launches;
     struct tariff tariff; /* as calibrated, for one process */
     bool is_off;          /* by `faultline off` */
-    unsigned closing; /* how many ended processes' probes are */
+    unsigned closing;     /* how many ended processes' probes are */
     unsigned busy;        /* how many mailboxes are at work */
 };
 
