@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-#define CROWD 32
 #define WAIT_FOR_EACH (2 * MILLISECOND)
 
 bool coverage_is_wanted(const struct services *services, const struct mappings *mappings)
@@ -31,6 +30,17 @@ void coverage_await_turn(struct services *services, const struct target *target)
     while ((clock_now() < until || __atomic_load_n(&services->closing, __ATOMIC_RELAXED) > CROWD) &&
            target_is_alive(target))
         target_ends_within(target, 20);
+}
+
+bool coverage_may_listen(struct services *services)
+{
+    size_t crowd = holders_count(services->holders);
+    uint64_t last = __atomic_load_n(&services->listened_at, __ATOMIC_RELAXED);
+    uint64_t now = clock_now();
+
+    return crowd <= CROWD || (now - last >= crowd * WAIT_FOR_EACH &&
+                              __atomic_compare_exchange_n(&services->listened_at, &last, now, false,
+                                                          __ATOMIC_RELAXED, __ATOMIC_RELAXED));
 }
 
 bool coverage_is_on(const struct coverage *coverage, enum group group)

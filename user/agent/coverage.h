@@ -6,6 +6,8 @@
 #include "incident/history.h"
 
 #define MAX_DRIVERS 12
+/* More watched processes than this make probes dear to take out. */
+#define CROWD 32
 
 /* The probes that come and go together. */
 enum group {
@@ -44,6 +46,8 @@ struct coverage {
 bool coverage_is_wanted(const struct services *services, const struct mappings *mappings);
 /* Before a process's first probes. On a crowded node it waits, and returns early if the process ends. */
 void coverage_await_turn(struct services *services, const struct target *target);
+/* Whether probes may go in and out again now. In a crowd, processes take turns at that. */
+bool coverage_may_listen(struct services *services);
 /* Takes in newly mapped drivers, and then makes the probes what they should be. */
 void coverage_extend(struct coverage *coverage, struct services *services, const struct target *target,
                      struct history *history);

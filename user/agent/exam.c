@@ -98,7 +98,12 @@ static enum activity observe(struct exam *exam, struct subject *subject, const s
         subject->stopper = (struct occurrence){0};
     if (is_in_call(exam, subject, threads))
         return ACTIVITY_IN_CALL;
-    if (at_once || (now - subject->pulse.worked_at >= patience && now - exam->listened_at >= patience))
+    /* One that has had its turn in a crowd waits until the others can have had theirs. */
+    uint64_t round = holders_count(subject->services->holders) * patience / CROWD;
+    if ((at_once ||
+         (now - subject->pulse.worked_at >= patience &&
+          (!exam->listened_at || now - exam->listened_at >= (round > patience ? round : patience)))) &&
+        coverage_may_listen(subject->services))
         return listen_for_polling(exam, subject);
     return before == ACTIVITY_POLLING ? before : ACTIVITY_ELSEWHERE;
 }

@@ -39,8 +39,9 @@ struct services {
     enum launch_policy launches;
     struct tariff tariff; /* as calibrated, for one process */
     bool is_off;          /* by `faultline off` */
-    unsigned closing;     /* how many ended processes' probes are */
-    unsigned busy;        /* how many mailboxes are at work */
+    uint64_t listened_at;
+    unsigned closing; /* how many ended processes' probes are */
+    unsigned busy;    /* how many mailboxes are at work */
 };
 
 static inline bool services_are_off(const struct services *services)
