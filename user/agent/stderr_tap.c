@@ -1,6 +1,7 @@
 #include "agent/stderr_tap.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -10,14 +11,29 @@
 #include "probe/landmarks.h"
 #include "probe/uprobe.h"
 
-/* A job can hold a descriptor for a file that it may not use. The link's mode is the descriptor's. */
+#define MAX_FDINFO 65536
+
+/* A job can hold a descriptor for a file that it may not use, and swap it at any moment. So one reading of
+ * fdinfo must show both the right to write and the file that was found. */
 static int open_log_file(const struct target *target)
 {
-    struct stat link;
+    AUTO_FD int location = openat(target->proc, "fd/2", O_PATH | O_CLOEXEC);
+    AUTO_BUFFER struct buffer ours = {0};
+    AUTO_BUFFER struct buffer theirs = {0};
+    char path[48];
 
-    if (fstatat(target->proc, "fd/2", &link, AT_SYMLINK_NOFOLLOW) || !(link.st_mode & S_IWUSR))
+    snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", location);
+    if (file_read(AT_FDCWD, path, MAX_FDINFO, &ours) || file_read(target->proc, "fdinfo/2", MAX_FDINFO, &theirs))
         return -1;
-    return file_open_regular(target->proc, "fd/2");
+
+    const char *flags = strstr(theirs.data, "\nflags:");
+    const char *identity = strstr(ours.data, "\nmnt_id:"); /* and the inode's number, on the last line */
+    unsigned long mode = flags ? strtoul(flags + strlen("\nflags:"), NULL, 8) & O_ACCMODE : O_RDONLY;
+
+    if ((mode != O_WRONLY && mode != O_RDWR) || !identity || !strstr(theirs.data, identity))
+        return -1;
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", location);
+    return file_open_regular(AT_FDCWD, path);
 }
 
 bool stderr_tap_can_use(const struct mapping *mapping)

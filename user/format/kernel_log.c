@@ -10,6 +10,7 @@
 
 #define HEX_DIGITS "0123456789abcdefABCDEF"
 #define FIRST_USER_PRIORITY 8
+#define LONGEST_PREFIX 4096
 
 static bool skip(const char **text, const char *prefix)
 {
@@ -19,14 +20,16 @@ static bool skip(const char **text, const char *prefix)
     return found;
 }
 
-/* DOMAIN:BUS:DEVICE[.FUNCTION] */
+/* DOMAIN:BUS:DEVICE[.FUNCTION], with all its digits. Some of the kernel's lines begin with a process's name,
+ * and then no name is long enough to pass for the start of one of these. */
 static bool read_pci_address(const char **text, struct log_entry *entry)
 {
+    static const size_t widths[] = {4, 2, 2};
     unsigned long parts[3];
     char *next = (char *)*text;
 
     for (size_t i = 0; i < COUNT(parts); i++) {
-        if ((i && *next++ != ':') || !isxdigit((unsigned char)*next))
+        if ((i && *next++ != ':') || strspn(next, HEX_DIGITS) < widths[i])
             return false;
         parts[i] = strtoul(next, &next, 16);
     }
@@ -53,6 +56,14 @@ static bool read_heading(const char **text, struct log_entry *entry)
     return true;
 }
 
+/* A name may hold commas, so it ends at the last that it can reach. */
+static size_t name_length(const char *name)
+{
+    const char *comma = memrchr(name, ',', strnlen(name, COMM_BYTES));
+
+    return comma ? (size_t)(comma - name) : strcspn(name, ",");
+}
+
 static void read_process(const char **text, struct log_entry *entry)
 {
     if (skip(text, "pid=")) {
@@ -63,7 +74,7 @@ static void read_process(const char **text, struct log_entry *entry)
     if (skip(text, "name=")) {
         if (entry->pid)
             snprintf(entry->comm, sizeof(entry->comm), "%.*s", (int)strcspn(*text, ","), *text);
-        *text += strcspn(*text, ",");
+        *text += name_length(*text);
     }
 }
 
@@ -140,9 +151,11 @@ static bool parse_switch(const char *text, struct log_entry *entry)
 static bool parse_pcie(const char *text, struct log_entry *entry)
 {
     bool is_gpu = text_starts(text, "nvidia ");
+    const char *start = text;
 
     text += strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
-    if (!skip(&text, " ") || !read_pci_address(&text, entry) || !skip(&text, ": "))
+    if (!skip(&text, " ") || !read_pci_address(&text, entry) || !skip(&text, ": ") ||
+        text - start < COMM_BYTES)
         return false;
     if (!strstr(text, "PCIe Bus Error") &&
         !(skip(&text, "AER: ") && strstr(text, "error") && strstr(text, "received")))
@@ -201,7 +214,7 @@ bool kernel_log_parse(const char *line, bool is_live, struct log_entry *entry)
     }
     if (!strstr(line, "NVRM") && !strstr(line, "SXid") && !strstr(line, "AER") && !strstr(line, "PCIe"))
         return false;
-    for (const char *word = line; *word; word++)
+    for (const char *word = line; *word && word < line + LONGEST_PREFIX; word++)
         if ((word == line || !isalnum((unsigned char)word[-1])) && isalpha((unsigned char)*word) &&
             parse_message(word, entry))
             return true;

@@ -36,6 +36,14 @@ static const char *value_of(const struct buffer *environment, const char *name)
     return value ? value : "";
 }
 
+/* The user is spelled out in it, so that no text gives one user the key of another. */
+static uint64_t key_of(uint32_t uid, const char *text)
+{
+    uint64_t hash = text_hash(HASH_START, text);
+
+    return (uint64_t)~uid << 32 | (uint32_t)(hash ^ hash >> 32);
+}
+
 static void read_arming(struct arming_state *arming, const struct buffer *environment, int proc)
 {
     arming->has_marker = strcmp(value_of(environment, ARMING_MARKER), "wait") == 0;
@@ -97,7 +105,7 @@ static void read_environment(struct identity *identity, int proc, uint32_t uid)
     /* Anyone can set a variable, so it joins a process only to those of its own user. */
     const char *name = *identity->job ? identity->job : *identity->rank ? variable(&environment, port) : NULL;
     if (name)
-        identity->job_key = text_hash(HASH_START + uid, name);
+        identity->job_key = key_of(uid, name);
 }
 
 /* "pod" and a UID, with hyphens or, under systemd, underscores. */
@@ -155,12 +163,12 @@ static uint64_t hash_workload(int proc, const struct who *who)
 
     file_read(proc, "cmdline", MAX_PROC_FILE, &command);
     if (!command.size)
-        return text_hash(HASH_START + who->uid, who->comm);
+        return key_of(who->uid, who->comm);
     for (size_t i = 0; i < command.size; i++)
         if (!isdigit((unsigned char)command.data[i]))
             command.data[kept++] = (char)(command.data[i] ? command.data[i] : ' ');
     command.data[kept] = '\0';
-    return text_hash(HASH_START + who->uid, command.data);
+    return key_of(who->uid, command.data);
 }
 
 void identity_read(struct identity *identity, int proc, const struct who *who)
