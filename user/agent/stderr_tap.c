@@ -23,7 +23,8 @@ static int open_log_file(const struct target *target)
     char path[48];
 
     snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", location);
-    if (file_read(AT_FDCWD, path, MAX_FDINFO, &ours) || file_read(target->proc, "fdinfo/2", MAX_FDINFO, &theirs))
+    if (file_read(AT_FDCWD, path, MAX_FDINFO, &ours) ||
+        file_read(target->proc, "fdinfo/2", MAX_FDINFO, &theirs))
         return -1;
 
     const char *flags = strstr(theirs.data, "\nflags:");

@@ -32,7 +32,8 @@ void json_add_integer(cJSON *object, const char *name, int64_t value)
     snprintf(digits, sizeof(digits), "%" PRId64, value);
     /* A double holds these exactly, and cJSON prints them without an exponent. */
     attach(object, name,
-           llabs(value) < 1000000000000000 ? cJSON_CreateNumber((double)value) : cJSON_CreateRaw(digits));
+           value > -1000000000000000 && value < 1000000000000000 ? cJSON_CreateNumber((double)value)
+                                                                 : cJSON_CreateRaw(digits));
 }
 
 void json_add_address(cJSON *object, const char *name, uint64_t address)
@@ -70,6 +71,13 @@ double json_number(const cJSON *object, const char *name)
     const cJSON *item = json_member(object, name);
 
     return cJSON_IsNumber(item) ? item->valuedouble : 0;
+}
+
+uint64_t json_count(const cJSON *object, const char *name, double scale)
+{
+    double number = json_number(object, name) * scale + 0.5;
+
+    return number >= 0x1p63 ? INT64_MAX : number > 0 ? (uint64_t)number : 0;
 }
 
 void json_add_milliseconds(cJSON *object, const char *name, uint64_t from, uint64_t to)

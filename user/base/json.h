@@ -30,3 +30,5 @@ void json_clean(cJSON *json);
 cJSON *json_member(const cJSON *object, const char *name);
 const char *json_text(const cJSON *object, const char *name);
 double json_number(const cJSON *object, const char *name);
+/* The number times the scale, rounded, and kept between zero and INT64_MAX. */
+uint64_t json_count(const cJSON *object, const char *name, double scale);

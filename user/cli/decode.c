@@ -67,6 +67,9 @@ static cJSON *explain_episode(const struct episode *episode)
 
 static void print_episodes(const struct episodes *episodes, bool as_json)
 {
+    if (episodes->lines_omitted)
+        log_line("only the first %zu faults are shown; %zu more lines follow", episodes->count,
+                 episodes->lines_omitted);
     if (as_json)
         fputs("[", stdout);
     for (size_t i = 0; i < episodes->count; i++) {
@@ -117,6 +120,7 @@ static int decode_text(const struct reader *reader, struct error *error)
 
     if (decoding.transcript && fclose(decoding.transcript) == 0)
         transcript_parse(decoding.text, true, &transcript);
+    transcript.is_cut_off |= decoding.size >= MAX_TRANSCRIPT;
     if (!result && decoding.is_short_of_memory)
         result = error_set(error, ENOMEM, "out of memory");
     if (!result && transcript.device_state) {

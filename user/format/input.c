@@ -38,6 +38,11 @@ static int convert(struct input *input, struct error *error)
     return 0;
 }
 
+static int refuse_size(const struct input *input, struct error *error)
+{
+    return error_set(error, EFBIG, "%s holds more than %llu GiB", input->path, INPUT_MAX_BYTES >> 30);
+}
+
 int input_advance(struct input *input, struct error *error)
 {
     struct input_state *state = input->state;
@@ -50,7 +55,7 @@ int input_advance(struct input *input, struct error *error)
     if (size < 0)
         return error_set(error, EIO, "cannot read %s: its gzip data is damaged", input->path);
     if ((state->total += (unsigned)size) > INPUT_MAX_BYTES)
-        return error_set(error, EFBIG, "%s holds more than %llu GiB", input->path, INPUT_MAX_BYTES >> 30);
+        return refuse_size(input, error);
     input->is_cut_off |= status == Z_BUF_ERROR;
     input->data = state->raw;
     input->size = (size_t)size;
@@ -88,6 +93,8 @@ int input_open(struct input *input, const char *path, struct error *error)
         !(input->state->file = gzdopen(fd, "rb")))
         return error_errno(error, "cannot read %s", path);
     take_fd(&fd);
+    if ((uint64_t)status.st_size > INPUT_MAX_BYTES)
+        return refuse_size(input, error);
     gzbuffer(input->state->file, PIECE / 4);
     input->state->progress = progress_begin("reading", (uint64_t)status.st_size, LONG_FILE);
     input->is_plain_file = !is_stdin && S_ISREG(status.st_mode) && gzdirect(input->state->file);

@@ -4,9 +4,11 @@
 #include <errno.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
+#define MAX_BYTES (1LL << 30)
 #define ESCAPE 0x1b
 #define NO_BREAK_SPACE 0xa0
 
@@ -34,13 +36,17 @@ int lines_read(const char *path, lines_visitor *visit, void *context, struct err
 {
     gzFile in = strcmp(path, "-") == 0 ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path, "rbe");
     struct line line = {0};
+    struct stat file;
+    long long left = stat(path, &file) == 0 && file.st_size > MAX_BYTES ? -1 : MAX_BYTES;
     int status;
 
     if (!in)
         return error_errno(error, "cannot read %s", path);
     /* The lines of interest are ASCII, which UTF-16 only pads with zeros. */
-    for (int byte = 0, previous = 0; byte >= 0 && !line.is_binary; previous = byte ? byte : previous) {
+    for (int byte = 0, previous = 0; byte >= 0 && !line.is_binary && left >= 0;
+         previous = byte ? byte : previous) {
         byte = gzgetc(in);
+        left -= byte >= 0;
         if (byte > 0 && byte != '\n' && byte != '\r') {
             append(&line, byte);
         } else if (byte && !(byte == '\n' && previous == '\r')) {
@@ -51,11 +57,14 @@ int lines_read(const char *path, lines_visitor *visit, void *context, struct err
         }
     }
     gzerror(in, &status);
-    int result = status == Z_ERRNO ? error_errno(error, "cannot read %s", path)
-                 : status != Z_OK  ? error_set(error, EIO, "cannot read %s: it is cut short or damaged", path)
-                 : line.is_binary  ? error_set(error, EINVAL,
-                                               "%s is not text: save a log with dmesg or journalctl -k", path)
-                                   : 0;
+    int result =
+        status == Z_ERRNO ? error_errno(error, "cannot read %s", path)
+        : status != Z_OK  ? error_set(error, EIO, "cannot read %s: it is cut short or damaged", path)
+        : left < 0
+            ? error_set(error, EFBIG, "%s holds more than %lld GiB: give a part of it", path, MAX_BYTES >> 30)
+        : line.is_binary
+            ? error_set(error, EINVAL, "%s is not text: save a log with dmesg or journalctl -k", path)
+            : 0;
     gzclose(in);
     return result;
 }

@@ -47,6 +47,10 @@ bool episodes_add(struct episodes *episodes, const struct log_entry *entry)
         else if (strcmp(excerpt_weightiest(&earlier->log)->device, entry->device) == 0)
             break;
     }
+    if (episodes->lines_omitted || (!episode && episodes->count == MAX_EPISODES)) {
+        episodes->lines_omitted++;
+        return true;
+    }
     if (!episode) {
         struct episode *more = reallocarray(episodes->items, episodes->count + 1, sizeof(*more));
         if (!more)

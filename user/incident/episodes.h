@@ -4,6 +4,8 @@
 
 #include "incident/incident.h"
 
+#define MAX_EPISODES 10000
+
 struct episode {
     struct excerpt log; /* an entry's time is its line's number */
     size_t lines;       /* with those that found no room */
@@ -12,6 +14,7 @@ struct episode {
 struct episodes {
     size_t count;
     struct episode *items;
+    size_t lines_omitted; /* from the one that would have begun an episode too many */
 };
 
 /* The entry's time is its line's number. False if memory ran out. */

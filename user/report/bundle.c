@@ -1,5 +1,6 @@
 #include "report/bundle.h"
 
+#include <string.h>
 #include <sys/utsname.h>
 
 #include "base/cleanup.h"
@@ -8,6 +9,8 @@
 #include "report/screen.h"
 
 #define MAX_DOCUMENT (256 << 20)
+#define MAX_VALUES (16 << 20)
+#define MAX_COMPARED 4096
 
 static char *screen_of(const cJSON *incident)
 {
@@ -44,6 +47,30 @@ int bundle_write(const char *path, const cJSON *incident, struct error *error)
     return archive_write(path, directory, files, COUNT(files), error);
 }
 
+/* Two bytes of text can make a hundred of cJSON. What stands inside strings is counted too. */
+static bool has_too_many_values(const char *text)
+{
+    size_t count = 0;
+
+    for (; *text && count <= MAX_VALUES; text++)
+        count += *text == ',' || *text == '[' || *text == '{';
+    return count > MAX_VALUES;
+}
+
+/* The screen sets each item of these lists against every other. */
+static bool has_overlong_list(const cJSON *json)
+{
+    const char *name = json->string ?: "";
+
+    if ((strcmp(name, "timeline") == 0 || strcmp(name, "threads") == 0) &&
+        cJSON_GetArraySize(json) > MAX_COMPARED)
+        return true;
+    for (const cJSON *item = json->child; item; item = item->next)
+        if (has_overlong_list(item))
+            return true;
+    return false;
+}
+
 int bundle_read(const char *path, cJSON **incident, struct error *error)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -51,12 +78,17 @@ int bundle_read(const char *path, cJSON **incident, struct error *error)
 
     if (result)
         return result;
+    if (has_too_many_values(text.data))
+        return error_set(error, E2BIG, "cannot read %s: its incident has too many values", path);
     *incident = cJSON_Parse(text.data);
     if (!json_member(*incident, "schema") || !json_member(*incident, "id"))
         return error_set(error, EINVAL, "cannot read %s: its incident.json is not an incident", path);
     if (json_number(*incident, "schema") > INCIDENT_SCHEMA)
         return error_set(error, EINVAL, "%s has schema %.0f, and this faultline reads up to %d: upgrade it",
                          path, json_number(*incident, "schema"), INCIDENT_SCHEMA);
+    if (has_overlong_list(*incident))
+        return error_set(error, E2BIG, "cannot read %s: it lists more than %d threads or timeline entries",
+                         path, MAX_COMPARED);
     json_clean(*incident);
     return 0;
 }

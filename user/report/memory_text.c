@@ -16,10 +16,9 @@ struct size {
 
 static struct size size_of(const cJSON *object, const char *name)
 {
-    double bytes = json_number(object, name);
     struct size size;
 
-    text_from_bytes(size.text, sizeof(size.text), bytes > 0 ? (uint64_t)bytes : 0);
+    text_from_bytes(size.text, sizeof(size.text), json_count(object, name, 1));
     return size;
 }
 
@@ -231,7 +230,7 @@ static void print_blocks(FILE *out, const char *label, const cJSON *blocks, int 
         if (most-- <= 0)
             return;
         fprintf(out, "%-8s %10s, %s old,", label, size_of(block, "bytes").text,
-                text_from_duration(age, sizeof(age), (uint64_t)(json_number(block, "age_ms") * MILLISECOND)));
+                text_from_duration(age, sizeof(age), json_count(block, "age_ms", MILLISECOND)));
         print_origin(out, block);
         label = "";
     }

@@ -79,7 +79,7 @@ static int add_moment(void *context, const struct moment *moment, struct error *
 
 static uint64_t nanoseconds(const cJSON *object, const char *name)
 {
-    return (uint64_t)(json_number(object, name) * MILLISECOND + 0.5);
+    return json_count(object, name, MILLISECOND);
 }
 
 static void add_findings(struct export *export, const cJSON *analysis)
@@ -88,7 +88,7 @@ static void add_findings(struct export *export, const cJSON *analysis)
     char name[64], size[32];
 
     cJSON_ArrayForEach (item, json_member(analysis, "step_spans")) {
-        uint64_t start = nanoseconds(item, "start_ms"), pid = (uint64_t)json_number(item, "pid");
+        uint64_t start = nanoseconds(item, "start_ms"), pid = json_count(item, "pid", 1);
         uint64_t end =
             json_member(item, "end_ms") ? nanoseconds(item, "end_ms") : nanoseconds(analysis, "duration_ms");
 
@@ -99,10 +99,10 @@ static void add_findings(struct export *export, const cJSON *analysis)
     }
     cJSON_ArrayForEach (item, json_member(analysis, "leaks")) {
         snprintf(name, sizeof(name), "leak of %s",
-                 text_from_bytes(size, sizeof(size), (uint64_t)json_number(item, "size")));
+                 text_from_bytes(size, sizeof(size), json_count(item, "size", 1)));
         chrome_trace_add(&export->trace,
                          &(struct chrome_event){'i', name, "leak", nanoseconds(item, "offset_ms"),
-                                                .pid = (uint64_t)json_number(item, "pid"), .tid = STEP_TRACK,
+                                                .pid = json_count(item, "pid", 1), .tid = STEP_TRACK,
                                                 .args = cJSON_Duplicate(item, true)});
     }
 }

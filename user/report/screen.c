@@ -85,7 +85,8 @@ static void print_where(FILE *out, const cJSON *incident)
     if (json_member(process, "job"))
         fprintf(out, ", job %s", json_text(process, "job"));
     if (json_member(process, "container"))
-        fprintf(out, ", container %.12s", json_text(process, "container"));
+        fprintf(out, ", container %.*s", (int)text_prefix(json_text(process, "container"), 12),
+                json_text(process, "container"));
     if (json_member(process, "device"))
         fprintf(out, ", device %.0f", json_number(process, "device"));
     if (json_member(incident, "pci_address"))

@@ -1,5 +1,7 @@
 #include "report/stack_text.h"
 
+#include <string.h>
+
 #include "base/text.h"
 
 #define LONGEST_NAME 200
@@ -37,10 +39,23 @@ void stack_text_frames(FILE *out, const char *label, const cJSON *frames, int mo
     }
 }
 
+/* In one pass: cJSON_Compare() takes twice as long for each level of objects, and a bundle may have many. */
+static bool is_same(const cJSON *a, const cJSON *b)
+{
+    if (!a || !b)
+        return a == b;
+    if (a->type != b->type || a->valuedouble != b->valuedouble ||
+        strcmp(a->string ?: "", b->string ?: "") != 0 ||
+        strcmp(a->valuestring ?: "", b->valuestring ?: "") != 0)
+        return false;
+    for (a = a->child, b = b->child; a && is_same(a, b); a = a->next)
+        b = b->next;
+    return !a && !b;
+}
+
 static bool is_same_member(const cJSON *a, const cJSON *b, const char *name)
 {
-    return json_member(a, name) ? cJSON_Compare(json_member(a, name), json_member(b, name), true)
-                                : !json_member(b, name);
+    return is_same(json_member(a, name), json_member(b, name));
 }
 
 static bool look_alike(const cJSON *a, const cJSON *b)

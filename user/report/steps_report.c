@@ -114,8 +114,7 @@ static void print_leak(FILE *out, const cJSON *leak)
     char size[32];
 
     fprintf(out, "         step %-4.0f %10s at %s", json_number(leak, "step"),
-            text_from_bytes(size, sizeof(size), (uint64_t)json_number(leak, "size")),
-            json_text(leak, "address"));
+            text_from_bytes(size, sizeof(size), json_count(leak, "size", 1)), json_text(leak, "address"));
     if (json_member(leak, "site")) {
         fputs(" from ", out);
         stack_text_frame(out, json_member(leak, "site"));
@@ -131,7 +130,7 @@ static void print_leaks(FILE *out, const cJSON *object)
     int shown = 0;
 
     fprintf(out, "LEAKS    %s in %.0f block%s outlived the steps allowed; %.0f freed later\n",
-            text_from_bytes(size, sizeof(size), (uint64_t)json_number(object, "leaked_bytes")), count,
+            text_from_bytes(size, sizeof(size), json_count(object, "leaked_bytes", 1)), count,
             count == 1 ? "" : "s", json_number(object, "leaks_freed_later"));
     cJSON_ArrayForEach (leak, json_member(object, "leaks")) {
         if (shown++ == SHOWN_LEAKS) {
@@ -150,8 +149,7 @@ static void print_gap(FILE *out, const char *label, const cJSON *gap)
     char size[32];
 
     fprintf(out, "         %-8s %5.1f%% in step %.0f, down to %s\n", label, 100 * json_number(gap, "ratio"),
-            json_number(gap, "step"),
-            text_from_bytes(size, sizeof(size), (uint64_t)json_number(gap, "least_bytes")));
+            json_number(gap, "step"), text_from_bytes(size, sizeof(size), json_count(gap, "least_bytes", 1)));
 }
 
 void steps_report_print(FILE *out, const cJSON *object)
