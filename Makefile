@@ -35,7 +35,7 @@ C_FILES = $(shell find bpf user vmlinux tests -name '*.[ch]' -o -name '*.cu')
 all: $(BUILD)/faultline ## Build build/faultline; installs nothing
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile tests/programs.mk | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile tests/*.mk | expand -t 12
 
 $(BUILD)/bpf/%.o: bpf/%.c $(wildcard bpf/*.h vmlinux/*.h)
 	@mkdir -p $(@D)

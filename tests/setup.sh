@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|lint|real|nvcc|bench...
+# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|fuzz|lint|real|nvcc|bench...
 set -euo pipefail
 
 cache=${FAULTLINE_CACHE:-/var/cache/faultline-tests}
@@ -60,6 +60,7 @@ for group; do
             libsqlite3-dev libevent-dev libseccomp-dev libiberty-dev libyajl-dev gdb
         ;;
     test) debian g++ libcmocka-dev python3-pytest runc strace util-linux ;;
+    fuzz) debian "libclang-rt-$(clang -dumpversion | cut -d. -f1)-dev" llvm ;;
     lint)
         debian clang-format clang-tidy shellcheck libcmocka-dev
         conda_environment lint ruff

@@ -68,7 +68,9 @@ def test_the_kernels_report_of_a_segfault_is_no_hardware_error(node, name, file)
     assert len(name) <= LONGEST_NAME
     node.start_agent()
 
-    node.log(f"6,1,2,-;{name}[77]: segfault at 8 ip 0000000000401000 sp 00007ffc0000 error 6 in {file}[1000+1000]")
+    node.log(
+        f"6,1,2,-;{name}[77]: segfault at 8 ip 0000000000401000 sp 00007ffc0000 error 6 in {file}[1000+1000]"
+    )
     node.log(f"4,2,3,-;{double_bit_error()}")
     assert [line["code"] for line in node.final_incident()["kernel_log"]] == [48]
 
@@ -119,7 +121,9 @@ def test_no_job_id_gets_a_process_into_another_users_incident(node, as_user):
     node.start_agent("--escalate", "off")
     claims = [(USER, "10"), (USER, "10"), (USER + 1, "10"), (USER + 1, "00")]
     jobs = [
-        node.start(*as_user(user, JOB, "init", "wait", *FAULT), env={"SLURM_JOB_ID": name}, start_new_session=True)
+        node.start(
+            *as_user(user, JOB, "init", "wait", *FAULT), env={"SLURM_JOB_ID": name}, start_new_session=True
+        )
         for user, name in claims
     ]
     for job in jobs:
@@ -138,8 +142,13 @@ def test_a_file_that_a_job_cannot_read_is_not_taken_for_its_stderr(node, as_user
     secret.chmod(0o600)
     calls = "openat,newfstatat"
     delay = ["-P", "fd/2", "-P", "fdinfo/2", "-e", f"trace={calls}", "-e", f"inject={calls}:delay_exit=300ms"]
-    node.start_agent("--escalate", "off", "--library", node.directory / LIBCUDA.name,
-                     prefix=["strace", "-D", "-f", "-o", log, *delay])
+    node.start_agent(
+        "--escalate",
+        "off",
+        "--library",
+        node.directory / LIBCUDA.name,
+        prefix=["strace", "-D", "-f", "-o", log, *delay],
+    )
 
     job = node.start(*as_user(USER, *HOSTILE_JOB, order, secret))
     wait_for(lambda: "DELAYED" in log.read_text(), "the agent's look at its stderr")

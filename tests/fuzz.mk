@@ -1,0 +1,37 @@
+# The fuzzers: one program for all targets. Only the sources that read or show input are instrumented.
+
+FUZZ := $(BUILD)/fuzz
+FUZZ_SECONDS ?= 120
+# clang's pointer-overflow forbids NULL + 0, which is where the loop over an empty array ends.
+FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined,float-cast-overflow \
+	-fno-sanitize=pointer-overflow -fno-sanitize-recover=all
+FUZZED := $(wildcard $(addprefix user/,base/*.c format/*.c vendor/*.c arch/*.c detect/*.c report/*.c \
+	incident/verdict*.c incident/episodes.c incident/logbook.c cli/decode*.c cli/import.c cli/why.c \
+	agent/config.c agent/settings.c escalate/mi*.c escalate/capture.c escalate/choose.c \
+	target/python*.c target/mappings.c target/identity.c target/stack.c))
+FUZZED := $(filter $(SOURCES),$(FUZZED))
+FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/%.o,$(FUZZED) user/marks/config.c $(wildcard tests/fuzz/*.c))
+
+.PHONY: fuzz test-fuzz
+
+# The jobs' library and the agent each have a config_read(), and meet only here.
+$(FUZZ)/user/marks/config.o $(FUZZ)/tests/fuzz/marks.o: RENAMES := -Dconfig_read=marks_config_read
+$(FUZZ)/user/report/page.o: $(wildcard user/report/page/*)
+$(FUZZ)/%.o: %.c | $(SKELETON)
+	@mkdir -p $(@D)
+	$(CLANG) $(SOURCE_FLAGS) $(RENAMES) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MD -MP -c $< -o $@
+
+-include $(FUZZ_OBJECTS:.o=.d)
+
+$(FUZZ)/fuzzer: $(FUZZ_OBJECTS) $(filter-out %/cli/main.o $(FUZZED:%.c=$(BUILD)/%.o),$(OBJECTS))
+	$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
+
+test-fuzz: ## Every parser under libFuzzer, for a fixed number of runs from a fixed seed
+	@tests/setup.sh build test fuzz
+	@$(MAKE) -s $(JOBS) all $(FUZZ)/fuzzer
+	$(PYTEST) tests/fuzz
+
+fuzz: ## The same for FUZZ_SECONDS a parser, from a new seed; PARSERS names a part of them
+	@tests/setup.sh build test fuzz
+	@$(MAKE) -s $(JOBS) all $(FUZZ)/fuzzer
+	FUZZ_SECONDS=$(FUZZ_SECONDS) $(PYTEST) -v $(or $(PARSERS:%='tests/fuzz/test_parsers.py::test_parser[%]'),tests/fuzz)
