@@ -12,6 +12,7 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "target/demangle.h"
 
 #define PART_END "\f#"
 
@@ -157,6 +158,9 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     const char *name = getenv("FUZZ_TARGET");
 
+    /* The sanitizers cannot live within the helper's limits, so names stay mangled. */
+    if (*argc > 1 && strcmp((*argv)[1], DEMANGLE_HELPER) == 0)
+        _exit(1);
     utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
     REQUIRE(utf8);
     for (size_t i = 0; i < COUNT(targets); i++)

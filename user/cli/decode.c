@@ -16,6 +16,7 @@
 #include "incident/episodes.h"
 #include "report/document.h"
 #include "report/screen.h"
+#include "target/demangle.h"
 
 #define MAX_TRANSCRIPT (64 << 20)
 #define CORE_TIME (5 * MINUTE)
@@ -120,6 +121,7 @@ static int decode_text(const struct reader *reader, struct error *error)
 
     if (decoding.transcript && fclose(decoding.transcript) == 0)
         transcript_parse(decoding.text, true, &transcript);
+    demangle_device_state(transcript.device_state);
     transcript.is_cut_off |= decoding.size >= MAX_TRANSCRIPT;
     if (!result && decoding.is_short_of_memory)
         result = error_set(error, ENOMEM, "out of memory");

@@ -9,6 +9,7 @@
 #include "escalate/dump.h"
 #include "escalate/session.h"
 #include "format/transcript.h"
+#include "target/demangle.h"
 #include "target/devices.h"
 #include "target/python.h"
 
@@ -82,6 +83,7 @@ static int capture(struct post *post, int signal, struct error *error)
         mi_annotate(post->mi, "\n" DUMP_END "\n");
     keep_transcript(post);
     transcript_parse(mi_transcript(post->mi), false, &parsed);
+    demangle_device_state(parsed.device_state);
     report->device_state = parsed.device_state;
     catch->kind = json_member(parsed.device_state, "exception") ? CATCH_EXCEPTION
                   : signal                                      ? CATCH_SIGNAL

@@ -1,7 +1,6 @@
 #include "format/gdb_frame.h"
 
 #include <ctype.h>
-#include <libiberty/demangle.h>
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -110,8 +109,6 @@ cJSON *gdb_frame_parse(const char *line)
             gdb_add_triple(frame, "block_dim", rest + 1);
         *launch = '\0';
     }
-    AUTO_FREE char *plain =
-        text_starts(function, "_Z") ? cplus_demangle(function, DMGL_PARAMS | DMGL_ANSI) : NULL;
-    json_add_text(frame, "function", plain ? plain : function);
+    json_add_text(frame, "function", function);
     return frame;
 }

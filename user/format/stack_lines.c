@@ -1,6 +1,7 @@
 #include "format/stack_lines.h"
 
 #include <libiberty/demangle.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -8,6 +9,31 @@
 #include "base/text.h"
 
 #define MAX_LINE 1024
+
+struct plain_name {
+    jmp_buf full;
+    size_t length;
+    char text[1 << 16];
+};
+
+static void add_to_name(const char *text, size_t length, void *context)
+{
+    struct plain_name *plain = context;
+
+    if (length >= sizeof(plain->text) - plain->length)
+        longjmp(plain->full, 1);
+    memcpy(plain->text + plain->length, text, length);
+    plain->text[plain->length += length] = '\0';
+}
+
+/* A short name can expand without end. This form of the demangler allocates nothing, so it can be left. */
+static bool demangle(const char *name, struct plain_name *plain)
+{
+    plain->text[plain->length = 0] = '\0';
+    if (setjmp(plain->full))
+        return false;
+    return text_starts(name, "_Z") && cplus_demangle_v3_callback(name, DMGL_ANSI, add_to_name, plain);
+}
 
 /* PyTorch's profiler cuts a path down to what follows site-packages. */
 static const char *const installed_parts[] = {"/site-packages/", "/dist-packages/", "/lib/python",
@@ -58,8 +84,9 @@ static bool parse_native(char *line, struct frame *frame)
         *plus = '\0';
     }
 
-    AUTO_FREE char *plain = text_starts(open, "_Z") ? cplus_demangle(open, DMGL_ANSI) : NULL;
-    copy_whole_characters(frame->function, sizeof(frame->function), plain ?: open);
+    struct plain_name plain;
+    copy_whole_characters(frame->function, sizeof(frame->function),
+                          demangle(open, &plain) ? plain.text : open);
     return true;
 }
 

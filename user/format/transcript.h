@@ -15,5 +15,5 @@ struct transcript {
     bool is_cut_off;
 };
 
-/* With is_pasted, log prefixes and wrapped lines are undone first. */
+/* With is_pasted, log prefixes and wrapped lines are undone first. Mangled names stay so. */
 void transcript_parse(const char *text, bool is_pasted, struct transcript *transcript);

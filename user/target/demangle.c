@@ -1,6 +1,7 @@
 #include "target/demangle.h"
 
 #include <libiberty/demangle.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -38,4 +39,48 @@ void demangle_names(const char *names, size_t size, struct buffer *plain)
     *plain = (struct buffer){0};
     if (size && input >= 0 && !file_write(input, names, size) && lseek(input, 0, SEEK_SET) == 0)
         child_run(&options, clock_now() + SECOND, MAX_TEXT, plain);
+}
+
+static void visit_mangled(cJSON *state, void (*visit)(void *context, cJSON *name), void *context)
+{
+    cJSON *frame;
+
+    if (text_starts(json_text(state, "kernel"), "_Z"))
+        visit(context, json_member(state, "kernel"));
+    cJSON_ArrayForEach (frame, json_member(state, "backtrace"))
+        if (text_starts(json_text(frame, "function"), "_Z"))
+            visit(context, json_member(frame, "function"));
+}
+
+static void list_name(void *list, cJSON *name)
+{
+    fwrite(name->valuestring, 1, strlen(name->valuestring) + 1, list);
+}
+
+static void take_answer(void *context, cJSON *name)
+{
+    struct buffer *rest = context;
+    const char *end = rest->size ? memchr(rest->data, '\0', rest->size) : NULL;
+    char clean[LONGEST_NAME + 1];
+
+    if (!end)
+        return;
+    size_t used = end + 1 - rest->data;
+    cJSON_SetValuestring(name, text_clean(clean, sizeof(clean), rest->data));
+    *rest = (struct buffer){rest->data + used, rest->size - used};
+}
+
+void demangle_device_state(cJSON *state)
+{
+    AUTO_BUFFER struct buffer mangled = {0};
+    AUTO_BUFFER struct buffer plain = {0};
+    FILE *list = open_memstream(&mangled.data, &mangled.size);
+
+    if (!list)
+        return;
+    visit_mangled(state, list_name, list);
+    if (fclose(list) || !mangled.size)
+        return;
+    demangle_names(mangled.data, mangled.size, &plain);
+    visit_mangled(state, take_answer, &(struct buffer){plain.data, plain.size});
 }
