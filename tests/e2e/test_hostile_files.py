@@ -215,36 +215,33 @@ WAYS = {
     "a folder of its own": "/own",
     "an absolute link": "/absolute",
     "a relative link": "/relative",
-    "dots in the variable": "/" + "../" * 16 + "{outside}",
-    "the host's /proc": "/host/proc/self/root/{outside}",
+    "dots in the variable": "/../../outside",
+    "a link in /proc": "/proc/self/root/{outside}",
 }
 
 
 @pytest.mark.parametrize("way", WAYS)
 def test_logs_and_dumps_are_not_fetched_from_outside_the_root(node, way):
-    """The files belong to the job's user and are new, so nothing but their place speaks against them."""
+    """The files are new and the job's user's, so only their place speaks against them. The root is a chroot,
+    because the kernel itself stops ".." at the top of a container's."""
     node.start_agent("--escalate", "off")
-    container = tenant(node, JOB_ASCEND)
-    outside = node.directory / "outside"
-    plog, core = outside / "debug/plog/plog-1_1.log", outside / "extra-info/data-dump/0/kernel.core"
-    for path in [plog, core]:
-        path.parent.mkdir(parents=True)
-    (container.image / "absolute").symlink_to(outside)
-    (container.image / "relative").symlink_to("../" * 16 + str(outside))
-    binds = {"/host/proc": "/proc"} | ({"/own": str(outside)} if WAYS[way] == "/own" else {})
-    mounts = []
-    for place, source in binds.items():
-        (container.image / place[1:]).mkdir(parents=True)
-        mounts.append({"destination": place, "source": source, "type": "bind", "options": ["rbind", "ro"]})
+    root, outside = tenant(node, JOB_ASCEND).image, node.directory / "outside"
+    (root / "absolute").symlink_to(outside)
+    (root / "relative").symlink_to("../../outside")
+    is_its_own = WAYS[way] == "/own"
+    place = root / "own" if is_its_own else outside
     env = dict.fromkeys(["ASCEND_PROCESS_LOG_PATH", "ASCEND_DUMP_PATH"], WAYS[way].format(outside=outside))
-    job = container.start("/app/job", "init", "wait", "launch=fault:507035", "sync", env=env, mounts=mounts)
-    job.waiting()
-    await_probes(container.pid, LIBASCENDCL, "aclrtSynchronizeStream")
-    for path in [plog, core]:
-        path.write_text("\n".join(plog_fault(pid=1)) + "\n")
+    enter = f"mount -t proc proc {root}/proc && exec chroot --userspec={USER}:{USER} {root}"
+    script = f"{enter} /app/job init wait launch=fault:507035 sync"
+    job = node.start("unshare", "--mount", "sh", "-c", script, env=env).waiting()
+    await_probes(job.pid, LIBASCENDCL, "aclrtSynchronizeStream")
+    files = [place / f"debug/plog/plog-{job.pid}_1.log", place / "extra-info/data-dump/0/kernel.core"]
+    for path in files:
+        path.parent.mkdir(parents=True)
+        path.write_text("\n".join(plog_fault(pid=job.pid)) + "\n")
         os.chown(path, USER, USER)
-    canary = node.keep(Canary(plog, core))
+    canary = node.keep(Canary(*files))
 
     assert job.proceed().finish() == FAILED
     incident = node.final_incident()
-    assert [canary.was_opened, "plog" in incident, "device_cores" in incident] == [WAYS[way] == "/own"] * 3
+    assert [canary.was_opened, "plog" in incident, "device_cores" in incident] == [is_its_own] * 3
