@@ -1,6 +1,7 @@
 /* What the agent reads, as root, from a job, its debugger and the kernel log. */
 #include "fuzz.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -34,7 +35,7 @@ void fuzz_kmsg(struct bytes input)
     /* A record's first number is 8 or more unless the kernel itself wrote it. */
     char *end;
     unsigned long priority = strtoul(line, &end, 10);
-    REQUIRE(end == line || *end != ',' || !strchr(end, ';') || priority < 8);
+    REQUIRE(!isdigit(*input.data) || *end != ',' || !strchr(end, ';') || priority < 8);
 }
 
 static void require_sound_stack(const struct frame *frames, size_t count)
