@@ -151,7 +151,7 @@ def conversations():
 
 
 def proc_files():
-    maps = "1000-3000 r-xp 00001000 fe:00 12    /lib/libcuda.so.1 (deleted)\n4000-5000 --xp 0 00:00 0 [uprobes]\n"
+    maps = "1000-3000 r-xp 1000 fe:00 12   /libcuda.so.1 (deleted)\n4000-5000 --xp 0 00:00 0 [uprobes]\n"
     names = [
         "RANK=5",
         "KUBERNETES_SERVICE_HOST=x",
