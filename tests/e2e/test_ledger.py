@@ -7,8 +7,8 @@ import pty
 import pytest
 
 from rig.memory_job import MIB, ledger_of, marked, place, start_scenario, with_nvml
-from rig.node import await_probes, faultline, functions
-from rig.paths import BUILD, FAULTLINE, JOB_ASCEND, LIBASCENDCL, line_of
+from rig.node import faultline, functions
+from rig.paths import BUILD, FAULTLINE, JOB_ASCEND, line_of
 from rig.process import Process, wait_for
 
 
@@ -97,10 +97,10 @@ def test_a_full_ledger_is_visible_and_leaves_room_for_the_neighbours(node):
 
 def test_top_gives_memory_calls_and_rates(node):
     node.start_agent()
-    idle = node.start(JOB_ASCEND, "init=2", "wait", "alloc=8192", "try-alloc=99999999999", "wait")
-    await_probes(idle.waiting().pid, LIBASCENDCL, "aclrtMalloc")
+    idle = node.start(JOB_ASCEND, "wait", "init=2", "alloc=8192", "try-alloc=99999999999", "wait").waiting()
+    node.stuck()
     idle.proceed().waiting()
-    busy = node.start_probed("init", "alloc=4096", "train=600000")
+    busy = node.start_probed("init", "alloc=4096", "wait", "train=600000").proceed()
 
     first, second = json.loads(node.read("top", "--json"))
     assert (first["pid"], first["live_bytes"], first["calls"]["aclrtMalloc"]) == (idle.pid, 8192, 2)
