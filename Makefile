@@ -5,14 +5,14 @@ CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTEST ?= /usr/bin/python3 -m pytest
 CFLAGS ?= -O2 -g
-BENCHES ?= bench ledger
+BENCHES ?= bench ledger fleet
 export FAULTLINE_CACHE ?= /var/cache/faultline-tests
 RUFF ?= $(FAULTLINE_CACHE)/lint/bin/ruff
 
 JOBS := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 comma := ,
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=BUILD$(comma)CI$(comma)FAULTLINE_CACHE)
-PACKAGES := libbpf libelf libdw libcjson sqlite3 libevent_core libseccomp zlib yajl
+PACKAGES := libbpf libelf libdw libcjson sqlite3 libevent_core libevent_extra libseccomp zlib yajl
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wmissing-prototypes -Wformat=2 -Wno-unused-parameter \
 	-Wno-format-truncation -Wno-unknown-warning-option
@@ -35,7 +35,7 @@ C_FILES = $(shell find bpf user vmlinux tests -name '*.[ch]' -o -name '*.cu')
 all: $(BUILD)/faultline ## Build build/faultline; installs nothing
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile tests/programs.mk | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile tests/programs.mk deploy/*.mk | expand -t 12
 
 $(BUILD)/bpf/%.o: bpf/%.c $(wildcard bpf/*.h vmlinux/*.h)
 	@mkdir -p $(@D)
@@ -53,7 +53,7 @@ $(BUILD)/faultline: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,-z,relro,-z,now $^ $(LIBRARIES) -o $@
 
 -include $(OBJECTS:.o=.d)
-include $(wildcard user/*/*.mk tests/*.mk)
+include $(wildcard user/*/*.mk tests/*.mk deploy/*.mk)
 
 demo: ## Catch a fault on a stand-in driver and explain it
 	@tests/setup.sh build
@@ -67,7 +67,7 @@ test: ## Unit tests, then the real agent against stand-in drivers
 	$(AS_ROOT) $(PYTEST) tests/e2e
 
 test-real: ## The real agent against NVIDIA's libcuda, cudart and cuda-gdb; needs micromamba
-	@tests/setup.sh build test real nvcc
+	@tests/setup.sh build test real fleet nvcc
 	@$(MAKE) -s $(JOBS) all sim-programs real-programs gpu-kit
 	$(AS_ROOT) $(PYTEST) tests/real
 
@@ -90,7 +90,7 @@ lint: ## clang-format, clang-tidy, ruff and shellcheck
 	clang-tidy --quiet $(BPF_SOURCES) -- $(BPF_FLAGS)
 	$(RUFF) check tests
 	$(RUFF) format --check tests
-	shellcheck .ci/run tests/*.sh tests/gpu/*.sh
+	shellcheck .ci/run tests/*.sh tests/gpu/*.sh deploy/*.sh
 
 format: ## Rewrite the sources in the project's style
 	@tests/setup.sh lint

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|lint|real|nvcc|bench...
+# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|lint|real|fleet|nvcc|bench...
 set -euo pipefail
 
 cache=${FAULTLINE_CACHE:-/var/cache/faultline-tests}
@@ -48,6 +48,22 @@ wheels() {
     echo "$*" | as_root tee "$cache/$name/.complete" >/dev/null
 }
 
+# Unpacked and not installed, because installing these would start their services.
+debian_programs() {
+    local name=$1 downloads package
+    shift
+    [ "$(cat "$cache/$name/.complete" 2>/dev/null)" != "$*" ] || return 0
+    echo "Unpacking $*" >&2
+    downloads=$(mktemp -d)
+    chmod 777 "$downloads"
+    as_root apt-get -qq update
+    (cd "$downloads" && apt-get -qq download "$@")
+    as_root mkdir -p "$cache/$name"
+    for package in "$downloads"/*.deb; do as_root dpkg-deb -x "$package" "$cache/$name"; done
+    rm -r "$downloads"
+    echo "$*" | as_root tee "$cache/$name/.complete" >/dev/null
+}
+
 cuda() {
     conda_environment "cuda-$1" "cuda-gdb=$1" "cuda-compat=$1" "cuda-cudart=$1" "cuda-cudart-static=$1" \
         "cuda-nvdisasm=$1" "cuda-cuobjdump=$1"
@@ -57,7 +73,7 @@ for group; do
     case $group in
     build)
         debian gcc libc6-dev clang bpftool pkg-config libbpf-dev libelf-dev libdw-dev zlib1g-dev libcjson-dev \
-            libsqlite3-dev libevent-dev libseccomp-dev libiberty-dev libyajl-dev gdb
+            libsqlite3-dev libevent-dev libseccomp-dev libiberty-dev libyajl-dev libcurl4-openssl-dev gdb
         ;;
     test) debian g++ libcmocka-dev python3-pytest runc strace util-linux ;;
     lint)
@@ -79,6 +95,11 @@ for group; do
         wheels torch-wheel torch==2.14.0 numpy
         wheels torch-npu --no-deps torch-npu==2.14.0
         wheels service-profiler --no-deps msserviceprofiler==1.2.3
+        ;;
+    fleet)
+        debian buildah ca-certificates dpkg-dev git iproute2 man-db openssl systemd
+        debian_programs servers containerd containernetworking-plugins gdb-minimal prometheus prometheus-alertmanager
+        conda_environment kubernetes kubernetes-{server,node,client}=1.34 kubernetes-helm etcd
         ;;
     nvcc)
         debian g++

@@ -12,7 +12,9 @@
 #include "agent/cores.h"
 #include "agent/feed.h"
 #include "agent/kmsg.h"
+#include "agent/outlets.h"
 #include "agent/questions.h"
+#include "agent/reload.h"
 #include "agent/roster.h"
 #include "agent/vigil.h"
 #include "base/cleanup.h"
@@ -37,6 +39,7 @@ enum {
     ON_HOUSEKEEPING,
     ON_START_POLL,
     ON_TARGET_END,
+    ON_CENSUS,
     SOURCES
 };
 
@@ -53,6 +56,8 @@ struct agent {
     struct vigil *vigil;
     struct kmsg *kmsg;
     struct control *control;
+    struct outlets *outlets;
+    struct reloads *reloads;
     struct uprobes *trial_probes;
     uint64_t endings; /* of contexts and ledgers, at the last sweep */
     int signals;
@@ -137,6 +142,7 @@ static void on_housekeeping(evutil_socket_t fd, short what, void *context)
     if (agent->services.docket)
         docket_tidy(agent->services.docket);
     roster_sweep(agent->roster);
+    outlets_beat(agent->outlets);
 
     uint64_t endings = kernel_teardowns(agent->services.kernel) + holders_removed(agent->services.holders);
     if (endings != agent->endings)
@@ -177,6 +183,7 @@ static void on_start_poll(evutil_socket_t fd, short what, void *context)
     event_del(agent->sources[ON_START_POLL]);
     chores_close_probes(agent->chores, agent->trial_probes);
     agent->trial_probes = NULL;
+    outlets_set_ready(agent->outlets);
     log_line("ready");
     command_let_run(&agent->command);
     if (!agent->recording)
@@ -186,6 +193,27 @@ static void on_start_poll(evutil_socket_t fd, short what, void *context)
         struct timeval duration = to_timeval(agent->recording->duration);
         event_base_loopexit(agent->loop, &duration);
     }
+}
+
+static void on_census(evutil_socket_t fd, short what, void *context)
+{
+    struct agent *agent = context;
+
+    census_acknowledge(agent->services.census);
+    roster_tell_all(agent->roster, NEWS_PROBE);
+}
+
+static void on_hangup(struct agent *agent)
+{
+    if (!reload(agent->settings, &agent->services, agent->outlets, &agent->reloads))
+        return;
+
+    struct timeval period = to_timeval(vigil_period(agent->services.hang_after));
+    vigil_set_patience(agent->vigil, agent->services.hang_after);
+    event_add(agent->sources[ON_VIGIL], &period);
+    escalator_check_guard(agent->services.escalator);
+    roster_tell_all(agent->roster, NEWS_REARM);
+    log_line("reloaded the settings");
 }
 
 static void on_signal(evutil_socket_t fd, short what, void *context)
@@ -207,6 +235,8 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
                 kill(agent->command.pid, (int)signal.ssi_signo);
         } else if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT || signal.ssi_signo == SIGQUIT) {
             event_base_loopbreak(agent->loop);
+        } else if (signal.ssi_signo == SIGHUP && agent->outlets) {
+            on_hangup(agent);
         }
     }
 }
@@ -315,10 +345,16 @@ static int start_listening(struct agent *agent, struct error *error)
 static int start_judging(struct agent *agent, struct error *error)
 {
     const struct settings *settings = agent->settings;
+    int result = outlets_new(settings, &agent->services, &agent->outlets, error);
 
+    if (result) {
+        agent->status = result == -ELIBACC ? EXIT_FAILURE : EXIT_USAGE;
+        return result;
+    }
     agent->vigil = vigil_new(agent->roster, settings->hang_after);
-    agent->services.docket = docket_new(agent->services.store, &agent->services.logbook);
+    agent->services.docket = docket_new(agent->services.store, &agent->services.logbook, settings->fleet.node, outlets_listener(agent->outlets));
     if (!agent->vigil || !agent->services.docket ||
+        add_source(agent, ON_CENSUS, census_fd(agent->services.census), 0, on_census) ||
         add_source(agent, ON_WINDOW, -1, settings->window, on_window) ||
         add_source(agent, ON_VIGIL, -1, vigil_period(settings->hang_after), on_vigil))
         return error_errno(error, "cannot start the event loop");
@@ -386,13 +422,9 @@ static int start(struct agent *agent, struct error *error)
     logbook_init(&services->logbook);
     pthread_mutex_init(&services->cores_lock, NULL);
     services->state_dir = settings->state_dir;
-    services->quota = settings->quota;
-    services->hang_after = settings->hang_after;
     services->window = settings->window;
-    services->step_rules = settings->step_rules;
     services->recorder = agent->recording ? agent->recording->recorder : NULL;
-    services->profile_span = settings->profile_span;
-    services->keeps_stderr = settings->keeps_stderr;
+    reload_tune(services, settings);
     if ((result = kernel_new(&options, &services->kernel, error)) ||
         (!agent->recording &&
          (result = store_open_for_writing(settings->state_dir, settings->quota, &services->store, error))) ||
@@ -446,13 +478,15 @@ static void stop(struct agent *agent)
     }
     if (services->recorder && services->kernel)
         report_losses(services);
-    holders_free(services->holders);
     escalator_free(services->escalator);
+    outlets_free(agent->outlets);
+    holders_free(services->holders);
     docket_free(services->docket);
     store_close(services->store);
     uprobes_free(agent->trial_probes);
     libraries_free(services->libraries);
     kernel_free(services->kernel);
+    reloads_free(agent->reloads);
     close_fd(&agent->signals);
 }
 

@@ -37,7 +37,7 @@ static void ambush_free(struct ambush *ambush)
 struct ambush *ambush_start(struct subject *subject, const struct custody *custody)
 {
     struct escalator *escalator = subject->services->escalator;
-    uint64_t until = custody->armed ? escalator_take_repeat(escalator, &subject->target) : 0;
+    uint64_t until = custody->armed ? escalator_take_repeat(escalator, &subject->target, custody) : 0;
     struct ambush *ambush = until ? calloc(1, sizeof(*ambush)) : NULL;
     char span[24];
 

@@ -17,23 +17,29 @@ struct dossier {
     uint64_t touched;
     enum standing standing; /* the highest that it has had */
     uint64_t announced;     /* the fingerprint that was logged */
+    unsigned revision;
 };
 
 struct docket {
     struct store *store;
     struct logbook *logbook;
+    const char *node;
+    struct docket_listener listener;
     pthread_mutex_t lock;
     size_t count;
     struct dossier open[MAX_OPEN];
 };
 
-struct docket *docket_new(struct store *store, struct logbook *logbook)
+struct docket *docket_new(struct store *store, struct logbook *logbook, const char *node,
+ struct docket_listener listener)
 {
     struct docket *docket = calloc(1, sizeof(*docket));
 
     if (docket) {
         docket->store = store;
         docket->logbook = logbook;
+        docket->node = node;
+        docket->listener = listener;
         pthread_mutex_init(&docket->lock, NULL);
     }
     return docket;
@@ -62,11 +68,16 @@ static void save(struct docket *docket, struct dossier *dossier)
     dossier->standing = standing > dossier->standing ? standing : dossier->standing;
     if (standing == STANDING_LATENT && dossier->standing != STANDING_REPORTED)
         return;
-    free(filing_store(docket->store, incident, dossier->standing == STANDING_PROVISIONAL, &verdict));
+
+    char *document = filing_store(docket->store, incident, dossier->standing == STANDING_PROVISIONAL, &verdict);
+    if (dossier->standing == STANDING_PROVISIONAL)
+        return free(document);
 
     bool has_recovered = incident_recovered_at(incident);
     uint64_t news = fingerprint_of_incident(incident) + has_recovered;
-    if (dossier->standing == STANDING_PROVISIONAL || news == dossier->announced)
+    dossier->revision += news != dossier->announced;
+    docket->listener.hear(docket->listener.context, document, dossier->revision);
+    if (news == dossier->announced)
         return;
     log_line("incident %s%s: %s", incident->id,
              has_recovered        ? " has recovered"
@@ -104,6 +115,7 @@ static struct dossier *open_dossier(struct docket *docket)
         log_line("out of memory for an incident");
         return NULL;
     }
+    incident->node = docket->node;
     for (size_t i = 1; i < docket->count; i++)
         if (matters_less(&docket->open[i], least))
             least = &docket->open[i];

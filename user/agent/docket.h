@@ -7,7 +7,16 @@
 
 struct docket;
 
-struct docket *docket_new(struct store *store, struct logbook *logbook);
+/* Hears of each change to an incident that is reported, and must not block. It takes over the document. The
+ * revision starts at 1, and rises when the cause is revised or a stall ends. */
+struct docket_listener {
+    void (*hear)(void *context, char *document, unsigned revision);
+    void *context;
+};
+
+/* The node's name may be NULL. */
+struct docket *docket_new(struct store *store, struct logbook *logbook, const char *node,
+                          struct docket_listener listener);
 void docket_free(struct docket *docket);
 /* Takes a copy. By the time it returns, the incident is stored if it is one to store. */
 void docket_file(struct docket *docket, const struct casualty *casualty);

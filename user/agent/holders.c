@@ -130,6 +130,7 @@ void holder_add_identity(cJSON *object, const struct holder *holder)
     json_add_integer(object, "pid", holder->who.pid);
     json_add_integer(object, "host_pid", holder->who.host_pid);
     json_add_text(object, "comm", holder->who.comm);
+    json_add_text(object, "namespace", holder->namespace);
     json_add_text(object, "pod", holder->pod);
     json_add_text(object, "job", holder->job_name);
     if (*holder->rank)

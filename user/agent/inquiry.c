@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "agent/consent.h"
 #include "agent/cores.h"
 #include "agent/docket.h"
 #include "base/clock.h"
@@ -31,6 +32,9 @@ void inquiry_file(struct inquiry *inquiry, struct casualty *casualty)
     struct subject *subject = inquiry->subject;
     char tail[STDERR_TAIL + 1];
 
+    census_identify(subject->services->census, &casualty->identity);
+    if (casualty->identity.wishes.opts_out)
+        return;
     kernel_read_losses(subject->services->kernel, casualty->losses);
     for (size_t cause = 0; cause < LOSS_KINDS; cause++)
         casualty->losses[cause] -= inquiry->losses_before[cause];
@@ -121,6 +125,7 @@ static void escalate(struct inquiry *inquiry, struct casualty *casualty, const s
         return inquiry_file(inquiry, casualty);
     }
     debugger_report_clear(&casualty->debugger);
+    consent_refresh(subject, &inquiry->custody);
     bool is_held = escalator_take_over(escalator, &subject->target, &inquiry->custody, fault, &hold,
                                        &casualty->debugger);
     uint64_t now = clock_now();
@@ -342,7 +347,7 @@ void inquiry_stall(struct inquiry *inquiry, const struct standstill *standstill)
     inquiry_file(inquiry, casualty);
     /* A dump shows the hung kernel, and a debugger's attach would disable it. */
     if (standstill->stall.state == STALL_CONFIRMED &&
-        escalator_may_disturb_hangs(subject->services->escalator) && cores_trigger(&subject->target)) {
+        escalator_may_disturb_hangs(subject->services->escalator, &inquiry->custody) && cores_trigger(&subject->target)) {
         inquiry->awaits_core = true;
         history_note(&subject->history, clock_now(), "faultline asked it for a GPU core");
     } else if (standstill->stall.state == STALL_CONFIRMED &&

@@ -5,6 +5,7 @@
 #include "agent/holders.h"
 #include "detect/steps.h"
 #include "escalate/escalator.h"
+#include "fleet/census.h"
 #include "incident/store.h"
 #include "probe/library.h"
 
@@ -15,6 +16,7 @@ struct services {
     struct store *store;
     struct docket *docket;
     struct holders *holders;
+    struct census *census; /* NULL in a recording */
     struct recorder *recorder; /* with one, nothing is judged and nothing is stored */
     struct logbook logbook;
     const char *state_dir;

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "agent/config.h"
+#include "agent/exporter.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -14,6 +15,8 @@
 #define DEFAULT_CONFIG "/etc/faultline.conf"
 #define DEFAULT_DEVICE_PAUSE (2 * MINUTE)
 #define MOST_ALLOCATIONS (1 << 24)
+#define LONGEST_NODE_NAME 253
+#define NODE_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 #define SHORTEST_SPAN (100 * MILLISECOND)
 
 static int set_text(char **slot, const char *value, struct error *error)
@@ -64,30 +67,12 @@ static int set_cgroup(struct settings *settings, const char *value, struct error
 
 static int set_escalate(struct settings *settings, const char *value, struct error *error)
 {
-    enum {
-        OFF,
-        FATAL,
-        HANG,
-        REPEAT,
-        DEVICE
-    };
-    AUTO_FREE char *list = strdup(value);
-    unsigned chosen = 0;
+    return ladder_read(value, &settings->escalation.steps, error);
+}
 
-    for (char *rest = list, *word; (word = strsep(&rest, ", "));) {
-        int step = *word ? choose_word(word, "off|fatal|hang|repeat|device", error) : 0;
-
-        if (step < 0)
-            return step;
-        chosen |= *word ? 1U << step : 0;
-    }
-    if (!chosen || (chosen & 1U << OFF && chosen != 1U << OFF))
-        return error_set(error, EINVAL, "give off alone, or any of fatal,hang,repeat,device");
-    settings->escalation.enabled = chosen != 1U << OFF;
-    settings->escalation.on_repeat = chosen & 1U << REPEAT;
-    settings->escalation.on_hang = chosen & 1U << HANG;
-    settings->escalation.debugger.device_attach = chosen & 1U << DEVICE;
-    return 0;
+static int set_pod_escalate(struct settings *settings, const char *value, struct error *error)
+{
+    return ladder_read(value, &settings->escalation.pod_steps, error);
 }
 
 static int set_debugger(struct settings *settings, const char *value, struct error *error)
@@ -196,6 +181,73 @@ static int set_attach(struct settings *settings, const char *value, struct error
     return choice < 0 ? choice : 0;
 }
 
+static int set_listen(struct settings *settings, const char *value, struct error *error)
+{
+    struct sockaddr_storage address;
+
+    return exporter_read_address(value, &address, error) ?: set_text(&settings->fleet.listen, value, error);
+}
+
+/* A webhook's URL is often its secret, so no message repeats one. */
+static int set_url(char **slot, const char *value, struct error *error)
+{
+    const char *host = text_starts(value, "http://") || text_starts(value, "https://") ? strchr(value, '/') + 2 : "";
+
+    if (!*host || *host == '/' || strpbrk(value, " \t"))
+        return error_set(error, EINVAL, "give a URL that starts with http:// or https:// and has no spaces");
+    return set_text(slot, value, error);
+}
+
+static int set_webhook(struct settings *settings, const char *value, struct error *error)
+{
+    return set_url(&settings->fleet.webhook, value, error);
+}
+
+static int set_webhook_format(struct settings *settings, const char *value, struct error *error)
+{
+    int choice = choose_word(value, "json|alertmanager", error);
+
+    settings->fleet.is_alertmanager = choice == 1;
+    return choice < 0 ? choice : 0;
+}
+
+static int set_webhook_token(struct settings *settings, const char *value, struct error *error)
+{
+    return set_text(&settings->fleet.webhook_token, value, error);
+}
+
+static int set_node(struct settings *settings, const char *value, struct error *error)
+{
+    if (strlen(value) > LONGEST_NODE_NAME || value[strspn(value, NODE_NAME_CHARACTERS)])
+        return error_set(error, EINVAL, "\"%s\" is not a name of letters, digits, dots and hyphens", value);
+    return set_text(&settings->fleet.node, value, error);
+}
+
+static int set_kubernetes(struct settings *settings, const char *value, struct error *error)
+{
+    return set_switch(&settings->fleet.has_kubernetes, value, error);
+}
+
+static int set_kube_api(struct settings *settings, const char *value, struct error *error)
+{
+    return set_url(&settings->fleet.kube_api, value, error);
+}
+
+static int set_kube_credentials(struct settings *settings, const char *value, struct error *error)
+{
+    return set_text(&settings->fleet.kube_credentials, value, error);
+}
+
+static int set_node_condition(struct settings *settings, const char *value, struct error *error)
+{
+    return set_switch(&settings->fleet.sets_condition, value, error);
+}
+
+static int set_host_root(struct settings *settings, const char *value, struct error *error)
+{
+    return set_text(&settings->fleet.host_root, value, error);
+}
+
 static const struct option {
     const char *name;
     const char *argument; /* NULL for a switch */
@@ -225,10 +277,23 @@ static const struct option {
     {"stderr-tail", "on|off", "on", set_stderr_tail, "keep the last 4 KiB of a failed process's stderr"},
     {"probes", "DEPTH", "full", set_probes, "full, entry (no return probes) or none (signals only)"},
     {"attach", "METHOD", "auto", set_attach, "auto, multi (uprobe_multi) or perf"},
+    {"listen", "HOST:PORT", NULL, set_listen, "serve /metrics, /healthz and /readyz there"},
+    {"webhook", "URL", NULL, set_webhook, "POST each incident's summary there, until it is taken"},
+    {"webhook-format", "FORMAT", "json", set_webhook_format, "json, or alertmanager for its /api/v2/alerts"},
+    {"webhook-token", "FILE", NULL, set_webhook_token, "send what this file holds as a bearer token"},
+    {"node", "NAME", NULL, set_node, "what this node is called, if not by its host name"},
+    {"kubernetes", NULL, NULL, set_kubernetes, "follow this node's pods, and put Events on them"},
+    {"kube-api", "URL", NULL, set_kube_api, "the API server, if not the one that a pod is given"},
+    {"kube-credentials", "DIR", NULL, set_kube_credentials, "holds token and ca.crt, if not the pod's own"},
+    {"node-condition", "on|off", "on", set_node_condition, "mark the Kubernetes node after a hardware fault"},
+    {"pod-escalate", "STEPS", NULL, set_pod_escalate, "what a pod's annotation may ask for beyond --escalate"},
+    {"host-root", "DIR", "/", set_host_root, "where the container runtimes' files are found"},
     {"state-dir", "DIR", DEFAULT_STATE_DIR, set_state_dir, "where incidents are kept"},
     {"quota", "SIZE", "256M", set_quota, "the most that stored incidents may take"},
     {"config", "FILE", NULL, NULL, "read flags from this file (" DEFAULT_CONFIG ", if it exists)"},
 };
+
+_Static_assert(COUNT(options) <= MAX_OPTIONS, "raise MAX_OPTIONS");
 
 static const struct option *find_option(const char *name, size_t length)
 {
@@ -245,7 +310,10 @@ static int apply(struct settings *settings, const struct option *option, const c
         return error_set(error, EINVAL, "%s%s needs a value: %s", dashes, option->name, option->argument);
 
     int result = option->set ? option->set(settings, value ? value : "true", error) : 0;
+    uint64_t *digest = &settings->digests[option - options];
 
+    /* The last value counts, unless all do. */
+    *digest = text_hash(option->set == add_library ? *digest + 1 : HASH_START, value ? value : "true");
     return result ? error_set(error, -result, "%s%s: %s", dashes, option->name, error->text) : 0;
 }
 
@@ -302,7 +370,7 @@ int settings_read(struct settings *settings, char **argv, struct error *error)
 {
     const char *config = access(DEFAULT_CONFIG, F_OK) ? NULL : DEFAULT_CONFIG;
 
-    *settings = (struct settings){0};
+    *settings = (struct settings){.argv = argv};
 
     int result = read_flags(settings, argv + 1, &config, error);
 
@@ -310,21 +378,32 @@ int settings_read(struct settings *settings, char **argv, struct error *error)
         return result;
     for (size_t i = 0; i < COUNT(options) && !result; i++)
         if (options[i].fallback)
-            result = options[i].set(settings, options[i].fallback, error);
+            result = apply(settings, &options[i], options[i].fallback, "", error);
     /* cuda-gdb needs longer with a device; but a --max-pause that is given holds for it too. */
     settings->escalation.device_pause = DEFAULT_DEVICE_PAUSE;
     if (!result && config)
         result = config_read(config, set_from_file, settings, error);
-    if (settings->command) { /* a file's scope gives way to the command line's */
+    if (settings->command) { /* a file's scope and outputs are those of the node's agent */
         free(settings->cgroup);
-        settings->cgroup = NULL;
+        free(settings->fleet.listen);
+        free(settings->fleet.webhook);
+        settings->cgroup = settings->fleet.listen = settings->fleet.webhook = NULL;
+        settings->fleet.has_kubernetes = false;
     }
     if (result || (result = read_flags(settings, argv + 1, NULL, error)))
         return result;
     if (settings->cgroup && settings->command)
         return error_set(error, EINVAL, "give --cgroup or a command, not both");
     settings->escalation.debugger.named = settings->debugger;
+    settings->escalation.enabled = (settings->escalation.steps | settings->escalation.pod_steps) & LADDER_FATAL;
     return 0;
+}
+
+void settings_visit_changes(const struct settings *a, const struct settings *b, void (*visit)(const char *name))
+{
+    for (size_t i = 0; i < COUNT(options); i++)
+        if (a->digests[i] != b->digests[i])
+            visit(options[i].name);
 }
 
 int settings_check_debugger(const struct settings *settings, struct error *error)
@@ -342,6 +421,13 @@ void settings_free(struct settings *settings)
     free(settings->cgroup);
     free(settings->debugger);
     free(settings->kmsg);
+    free(settings->fleet.listen);
+    free(settings->fleet.webhook);
+    free(settings->fleet.webhook_token);
+    free(settings->fleet.node);
+    free(settings->fleet.kube_api);
+    free(settings->fleet.kube_credentials);
+    free(settings->fleet.host_root);
     for (size_t i = 0; i < settings->library_count; i++)
         free(settings->libraries[i]);
     *settings = (struct settings){0};

@@ -8,6 +8,18 @@
 #include "probe/library.h"
 
 #define MAX_NAMED_LIBRARIES 32
+#define MAX_OPTIONS 64
+
+/* Texts that were not given are NULL. */
+struct fleet_settings {
+    char *listen;
+    char *webhook, *webhook_token;
+    bool is_alertmanager;
+    char *node;
+    bool has_kubernetes, sets_condition;
+    char *kube_api, *kube_credentials;
+    char *host_root;
+};
 
 struct settings {
     char *state_dir;
@@ -26,6 +38,9 @@ struct settings {
     enum probe_depth depth;
     enum attach_method method;
     struct escalator_options escalation;
+    struct fleet_settings fleet;
+    uint64_t digests[MAX_OPTIONS]; /* of each option's value */
+    char **argv;
     char **command; /* points into argv; NULL if there is none */
     bool wants_help;
     bool wants_json;
@@ -35,5 +50,7 @@ struct settings {
 int settings_read(struct settings *settings, char **argv, struct error *error);
 /* Apart from the rest, so that incidents can be read where the debugger is gone. */
 int settings_check_debugger(const struct settings *settings, struct error *error);
+/* Gives the name of each option that has another value in one than in the other. */
+void settings_visit_changes(const struct settings *a, const struct settings *b, void (*visit)(const char *name));
 void settings_free(struct settings *settings);
 void settings_print_flags(FILE *out);

@@ -38,12 +38,13 @@ void subject_publish(struct subject *subject)
     const struct process_state *state = &subject->state;
     struct holder *holder = &subject->holder;
 
-    if (!subject->ledger)
+    if (!subject->ledger || identity->wishes.opts_out)
         return;
     holder->ledger = subject->ledger;
     holder->who = subject->target.who;
     holder->job = subject->job;
     holder->blind_spot = subject->coverage.blind_spot;
+    TEXT_COPY(holder->namespace, identity->namespace);
     TEXT_COPY(holder->pod, identity->pod);
     TEXT_COPY(holder->job_name, identity->job);
     TEXT_COPY(holder->rank, identity->rank);
@@ -66,6 +67,8 @@ bool subject_is_rank(const struct subject *subject)
 {
     const struct process_state *state = &subject->state;
 
+    if (subject->target.identity.wishes.opts_out)
+        return false;
     return state->announced || state->progress || state->memory.allocs ||
            subject->pulse.activity == ACTIVITY_IN_CALL || subject->pulse.activity == ACTIVITY_POLLING ||
            (*subject->target.identity.rank && !state->forked_from && subject->ledger);

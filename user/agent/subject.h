@@ -10,6 +10,7 @@
 struct subject {
     struct services *services;
     struct target target;
+    pthread_mutex_t *target_lock; /* held to change the target */
     struct coverage coverage;
     struct stderr_tap tap;
     struct holder holder;

@@ -40,6 +40,11 @@ struct vigil *vigil_new(struct roster *roster, uint64_t hang_after)
     return vigil;
 }
 
+void vigil_set_patience(struct vigil *vigil, uint64_t hang_after)
+{
+    vigil->hang_after = hang_after;
+}
+
 void vigil_free(struct vigil *vigil)
 {
     free(vigil);

@@ -6,6 +6,7 @@
 #include "agent/aftermath.h"
 #include "agent/armed.h"
 #include "agent/audit.h"
+#include "agent/consent.h"
 #include "agent/exam.h"
 #include "agent/holdings.h"
 #include "agent/inquiry.h"
@@ -114,6 +115,7 @@ static void open_target(struct watch *watch)
     pthread_mutex_unlock(&watch->target_lock);
     release(relative);
     watch->relative = NULL;
+    census_look_up(watch->subject.services->census, target->identity.container);
 }
 
 /* What a failure will need, and can be learned only while the process lives. */
@@ -122,7 +124,7 @@ static void prepare_for_failure(struct watch *watch)
     struct subject *subject = &watch->subject;
     struct target *target = &subject->target;
 
-    if (!subject->ledger || !target_is_alive(target))
+    if (!subject->ledger || !target_is_alive(target) || target->identity.wishes.opts_out)
         return;
     stderr_tap_open(&subject->tap, subject->services, target, subject->ledger);
 
@@ -161,6 +163,12 @@ static void probe(struct watch *watch)
 
     if (!coverage_is_wanted(services, &subject->target.mappings))
         return;
+    if (!consent_refresh(subject, &watch->inquiry.custody)) {
+        armed_end_ambush(&watch->inquiry);
+        exam_stand_down(&watch->exam);
+        scrutiny_stop(&watch->audit.scrutiny, subject);
+        return consent_withdraw(subject);
+    }
     /* The row comes first, because BPF follows stops and exits only for a process that has one. */
     if (!subject->ledger && target_is_alive(&subject->target) &&
         kernel_add_process(services->kernel, pid) == 0 &&
@@ -371,7 +379,7 @@ static void act_on(struct watch *watch, struct news *news)
     case NEWS_LOG:
         return inquiry_read_log(&watch->inquiry);
     case NEWS_REARM:
-        if (watch->inquiry.custody.armed)
+        if (watch->inquiry.custody.armed || (subject->ledger && !subject->history.has_failed))
             escalator_arm(subject->services->escalator, &subject->target, &watch->inquiry.custody);
         return;
     case NEWS_EXECED:
@@ -411,6 +419,7 @@ struct watch *watch_new(struct services *services, const struct who *who, struct
     pthread_mutex_init(&watch->target_lock, NULL);
     pthread_mutex_init(&watch->status_lock, NULL);
     watch->subject.services = services;
+    watch->subject.target_lock = &watch->target_lock;
     watch->subject.tap = STDERR_TAP_NONE;
     target_init(&watch->subject.target, who);
     inquiry_init(&watch->inquiry, &watch->subject, ticket);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/order.h"
 #include "base/text.h"
 
@@ -77,6 +78,34 @@ void json_add_milliseconds(cJSON *object, const char *name, uint64_t from, uint6
     int64_t microseconds = (int64_t)(to - from) / 1000;
 
     cJSON_AddNumberToObject(object, name, (double)microseconds / 1000);
+}
+
+void json_add_time(cJSON *object, const char *name, uint64_t wall_time)
+{
+    struct timespec time = clock_timespec(wall_time);
+    struct tm parts;
+    char text[48];
+    size_t length = strftime(text, sizeof(text), "%FT%T", gmtime_r(&time.tv_sec, &parts));
+
+    snprintf(text + length, sizeof(text) - length, ".%06ldZ", time.tv_nsec / 1000);
+    json_add_text(object, name, text);
+}
+
+uint64_t json_time(const cJSON *object, const char *name)
+{
+    struct tm parts = {0};
+    const char *rest = strptime(json_text(object, name), "%Y-%m-%dT%H:%M:%S", &parts);
+    double fraction = rest && *rest == '.' ? strtod(rest, NULL) : 0;
+
+    if (!rest || parts.tm_year < 70 || parts.tm_year > 300 || fraction >= 1)
+        return 0;
+    return timegm(&parts) * SECOND + (uint64_t)(fraction * 1e6 + 0.5) * 1000;
+}
+
+void json_copy_member(cJSON *object, const cJSON *from, const char *name)
+{
+    if (json_member(from, name))
+        attach(object, name, cJSON_Duplicate(json_member(from, name), true));
 }
 
 static void clean_text(char **text)

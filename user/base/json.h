@@ -18,6 +18,10 @@ void json_add_integer(cJSON *object, const char *name, int64_t value);
 void json_add_address(cJSON *object, const char *name, uint64_t address);
 /* To the microsecond. */
 void json_add_milliseconds(cJSON *object, const char *name, uint64_t from, uint64_t to);
+/* Nanoseconds since 1970, as RFC 3339 in UTC to the microsecond. */
+void json_add_time(cJSON *object, const char *name, uint64_t wall_time);
+/* Copies that member from another object, if it is there. */
+void json_copy_member(cJSON *object, const cJSON *from, const char *name);
 cJSON *json_append_object(cJSON *array);
 
 /* Puts an array's objects in falling order of that member. */
@@ -30,3 +34,5 @@ void json_clean(cJSON *json);
 cJSON *json_member(const cJSON *object, const char *name);
 const char *json_text(const cJSON *object, const char *name);
 double json_number(const cJSON *object, const char *name);
+/* The reverse of json_add_time(); zero for anything else. */
+uint64_t json_time(const cJSON *object, const char *name);

@@ -14,5 +14,7 @@ int command_bundle(char **argv);
 int command_arm(char **argv);
 int command_profile(char **argv);
 int command_attach(char **argv);
+/* The plugin for kubectl, when the program runs under its name. */
+int command_kubectl(char **argv);
 /* attach, when the program runs under that tool's name. */
 int command_vram_excep(char **argv);

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "agent/kmsg_relay.h"
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -47,6 +48,8 @@ static const struct {
     {MARKS_SITES_HELPER, marks_sites_helper_main},
     {UNWINDER_HELPER, unwinder_main},
     {NVML_HELPER, nvml_helper_main},
+    {KMSG_FIFO_HELPER, kmsg_fifo_main},
+    {KMSG_RELAY_HELPER, kmsg_relay_main},
 };
 
 static int print_help(void)
@@ -89,13 +92,14 @@ static int dispatch(char **argv)
 int main(int argc, char **argv)
 {
     bool is_vram_excep = argc && text_starts(text_basename(argv[0]), "vram_excep");
+    bool is_plugin = argc && text_starts(text_basename(argv[0]), "kubectl-faultline");
 
-    if (argc < 2 && !is_vram_excep) {
+    if (argc < 2 && !is_vram_excep && !is_plugin) {
         log_line("a command is needed; see faultline --help");
         return EXIT_USAGE;
     }
 
-    int status = is_vram_excep ? command_vram_excep(argv) : dispatch(argv);
+    int status = is_vram_excep ? command_vram_excep(argv) : is_plugin ? command_kubectl(argv) : dispatch(argv);
 
     if (fflush(stdout) || ferror(stdout)) {
         log_line("cannot write the output: %s", strerror(errno));

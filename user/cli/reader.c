@@ -34,6 +34,12 @@ static int read_words(struct reader *reader, char **argv, struct error *error)
             return error_set(error, EINVAL, "unknown flag %s; see --help", *word);
         } else if (reader->takes & TAKES_KEY && !reader->key) {
             reader->key = *word;
+        } else if (reader->takes & TAKES_MORE_KEYS) {
+            const char **keys = reallocarray(reader->more_keys, reader->more_key_count + 1, sizeof(*keys));
+            if (!keys)
+                return error_set(error, ENOMEM, "out of memory");
+            reader->more_keys = keys;
+            keys[reader->more_key_count++] = *word;
         } else {
             return error_set(error, EINVAL, "unexpected argument \"%s\"; see --help", *word);
         }
@@ -55,6 +61,7 @@ int reader_run(struct reader *reader, char **argv)
         result = reader->read(reader, &error);
     if (result < 0)
         log_line("%s", error.text);
+    free(reader->more_keys);
     store_close(reader->store);
     settings_free(&reader->settings);
     return result < 0 ? EXIT_USAGE : result;

@@ -11,6 +11,7 @@ enum {
     TAKES_ALL = 1 << 2,
     TAKES_OUTPUT = 1 << 3,
     TAKES_DEBUGGER = 1 << 4,
+    TAKES_MORE_KEYS = 1 << 5,
 };
 
 struct reader {
@@ -24,6 +25,8 @@ struct reader {
     bool threads;
     bool all;
     const char *key;
+    const char **more_keys; /* those after the first */
+    size_t more_key_count;
     const char *output;
     struct settings settings;
     struct store *store;

@@ -2,10 +2,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/cleanup.h"
 #include "cli/commands.h"
 #include "cli/reader.h"
 #include "report/bundle.h"
+#include "report/merge.h"
+#include "report/merge_text.h"
 #include "report/screen.h"
+#include "report/summary.h"
 
 /* A pod's name may also be a directory's, or a script's. */
 static bool names_a_bundle(const char *key)
@@ -16,8 +20,40 @@ static bool names_a_bundle(const char *key)
                    (strstr(key, ".gz") && stat(key, &status) == 0 && S_ISREG(status.st_mode)));
 }
 
+/* Only their summaries are kept, since a thousand whole incidents could take gigabytes. */
+static int merge_bundles(struct reader *reader, struct error *error)
+{
+    AUTO_JSON cJSON *summaries = cJSON_CreateArray();
+
+    for (size_t i = 0; i <= reader->more_key_count; i++) {
+        const char *path = i ? reader->more_keys[i - 1] : reader->key;
+        AUTO_JSON cJSON *incident = NULL;
+        int result = names_a_bundle(path) ? bundle_read(path, &incident, error)
+                                          : error_set(error, EINVAL, "unexpected argument \"%s\": give one key, or several bundles", i ? path : *reader->more_keys);
+        if (result)
+            return result;
+        if (!json_time(incident, "time"))
+            return error_set(error, EINVAL, "cannot merge %s: its incident has no time", path);
+        cJSON *summary = summary_of(incident, NULL, true);
+        json_add_text(summary, "bundle", path);
+        cJSON_AddItemToArray(summaries, summary);
+    }
+
+    AUTO_JSON cJSON *merged = merge_summaries(summaries);
+    if (!merged)
+        return error_set(error, ENOMEM, "out of memory");
+    if (reader->json)
+        reader_print_json(merged);
+    else
+        merge_text(stdout, merged, reader->threads);
+    return 0;
+}
+
 static int explain(struct reader *reader, struct error *error)
 {
+    if (reader->more_key_count)
+        return merge_bundles(reader, error);
+
     AUTO_JSON cJSON *incident = NULL;
     int result = names_a_bundle(reader->key) ? bundle_read(reader->key, &incident, error)
                                              : reader_find(reader, &incident, error);
@@ -32,17 +68,19 @@ static int explain(struct reader *reader, struct error *error)
 int command_why(char **argv)
 {
     struct reader reader = {
-        .usage = "Usage: faultline why [ID|PID|POD|JOB|CONTAINER|BUNDLE] [--threads] [--json] [--state-dir "
+        .usage = "Usage: faultline why [ID|PID|POD|JOB|CONTAINER|BUNDLE...] [--threads] [--json] [--state-dir "
                  "DIR]\n\n"
                  "Explains the latest incident that matches, the latest of all, or the one in a bundle. "
                  "--threads\n"
-                 "adds every process, thread and frame. The agent need not be running.\n\n"
+                 "adds every process, thread and frame. The agent need not be running. With several bundles,\n"
+"one from each node of a job, it names the first failure among them.\n\n"
                  "Examples:\n"
                  "  faultline why\n"
                  "  faultline why 88121 --threads\n"
                  "  faultline why llama-ft-0 --json\n"
-                 "  faultline why faultline-7f3a91c2d04e.tar.gz",
-        .takes = TAKES_KEY | TAKES_THREADS,
+                 "  faultline why faultline-7f3a91c2d04e.tar.gz\n"
+"  faultline why bundles/*.tar.gz",
+        .takes = TAKES_KEY | TAKES_MORE_KEYS | TAKES_THREADS,
         .read = explain,
     };
 

@@ -18,7 +18,8 @@
 
 struct escalator {
     struct kernel *kernel;
-    struct escalator_options options;
+    struct escalator_options options; /* under the lock */
+    uint64_t next_pause;              /* until the guard has it */
     struct guard *guard;
     int winding_down; /* readable from then on */
     pthread_mutex_t lock;
@@ -49,6 +50,7 @@ int escalator_new(struct kernel *kernel, const struct escalator_options *options
         return error_set(error, ENOMEM, "out of memory");
     made->kernel = kernel;
     made->options = *options;
+    made->next_pause = options->max_pause;
     pthread_mutex_init(&made->lock, NULL);
     made->winding_down = eventfd(0, EFD_CLOEXEC);
     if (made->winding_down < 0)
@@ -71,9 +73,50 @@ void escalator_free(struct escalator *escalator)
     free(escalator);
 }
 
+int escalator_change(struct escalator *escalator, const struct escalator_options *options, struct error *error)
+{
+    struct hold_fds fds = kernel_hold_fds(escalator->kernel);
+    uint64_t max_pause = escalator->guard ? escalator->options.max_pause : options->max_pause;
+    struct guard *guard = escalator->guard;
+    int result = options->enabled && !guard ? guard_new(&fds, max_pause, &guard, error) : 0;
+
+    if (result)
+        return result;
+    pthread_mutex_lock(&escalator->lock);
+    escalator->options = *options;
+    escalator->options.max_pause = max_pause;
+    escalator->next_pause = options->max_pause;
+    __atomic_store_n(&escalator->guard, guard, __ATOMIC_RELEASE);
+    pthread_mutex_unlock(&escalator->lock);
+    return 0;
+}
+
+/* The options as they hold for one process, or with NULL for any. */
+static struct escalator_options options_for(struct escalator *escalator, const struct custody *custody)
+{
+    pthread_mutex_lock(&escalator->lock);
+    struct escalator_options options = escalator->options;
+    pthread_mutex_unlock(&escalator->lock);
+
+    options.steps = ladder_grant(options.steps, options.pod_steps, custody ? custody->wished_steps : 0);
+    options.enabled = escalator->guard && options.steps & LADDER_FATAL;
+    options.debugger.device_attach = options.steps & LADDER_DEVICE;
+    return options;
+}
+
 bool escalator_check_guard(struct escalator *escalator)
 {
     struct error error;
+
+    if (escalator->next_pause != escalator->options.max_pause &&
+        !__atomic_load_n(&escalator->debuggers, __ATOMIC_RELAXED)) {
+        pthread_mutex_lock(&escalator->lock);
+        escalator->options.max_pause = escalator->next_pause;
+        pthread_mutex_unlock(&escalator->lock);
+        if (guard_replace(escalator->guard, escalator->next_pause, &error) == 0)
+            return true;
+    }
+
     int result = escalator->guard ? guard_revive(escalator->guard, &error) : 0;
 
     if (result)
@@ -103,8 +146,10 @@ static bool within_limit(struct escalator *escalator, const struct target *targe
 
 void escalator_arm(struct escalator *escalator, const struct target *target, struct custody *custody)
 {
+    if (!options_for(escalator, custody).enabled)
+        return escalator_disarm(escalator, target, custody);
     /* No signal may reach a process while it writes a core. */
-    if (!escalator->guard || target->pidfd < 0 ||
+    if (target->pidfd < 0 ||
         (target->identity.arming.dumps && !target->identity.arming.waits))
         return;
     custody->spared = !custody->armed && !within_limit(escalator, target, false);
@@ -120,11 +165,16 @@ void escalator_disarm(struct escalator *escalator, const struct target *target, 
     custody->armed = false;
 }
 
+static const char *why_off(const struct custody *custody)
+{
+    return custody->wished_steps == LADDER_OFF ? "its pod's annotation turns escalation off" : "escalation is off";
+}
+
 static const char *obstacle(struct escalator *escalator, const struct target *target,
                             const struct custody *custody, const struct occurrence *fault, struct hold *hold)
 {
-    if (!escalator->guard)
-        return "escalation is off";
+    if (!options_for(escalator, custody).enabled)
+        return why_off(custody);
     if (target->identity.arming.dumps && !custody->armed)
         return "the process writes a GPU core of its own, which a hold could spoil";
     if (custody->spared)
@@ -149,7 +199,7 @@ bool escalator_take_over(struct escalator *escalator, const struct target *targe
                          const struct custody *custody, const struct occurrence *fault, struct hold *hold,
                          struct debugger_report *report)
 {
-    uint64_t max_pause = escalator->options.max_pause;
+    uint64_t max_pause = options_for(escalator, custody).max_pause;
 
     *hold = (struct hold){.deadline = fault->time_ns + max_pause - 2 * guard_margin(max_pause)};
 
@@ -186,6 +236,7 @@ static bool is_running_again(const struct threads *threads, uint32_t tid)
 static void debug(struct escalator *escalator, const struct target *target, const struct custody *custody,
                   const struct hold *hold, uint32_t tid, struct debugger_report *report)
 {
+    struct escalator_options options = options_for(escalator, custody);
     struct debugger_job job = {
         .target = target,
         .threads = &hold->threads,
@@ -202,7 +253,7 @@ static void debug(struct escalator *escalator, const struct target *target, cons
     else if (is_traced(&hold->threads))
         skip(report, why_not_held[HOLD_TRACED]);
     else
-        debugger_run(&escalator->options.debugger, &job, report);
+        debugger_run(&options.debugger, &job, report);
     __atomic_sub_fetch(&escalator->debuggers, 1, __ATOMIC_RELAXED);
 }
 
@@ -225,12 +276,12 @@ bool escalator_debug_hang(struct escalator *escalator, const struct target *targ
                           const struct custody *custody, const struct threads *threads,
                           const struct stacks *stacks, struct debugger_report *report, uint64_t *paused)
 {
-    uint64_t max_pause = escalator->options.max_pause;
+    uint64_t max_pause = options_for(escalator, custody).max_pause;
     uint64_t began = clock_now();
     struct hold hold = {*threads, stacks, began + max_pause - 2 * guard_margin(max_pause)};
     uint32_t principal_tid = stacks->count ? stacks->items->tid : target->who.pid;
 
-    if (!escalator->options.on_hang || !threads->count)
+    if (!escalator_may_disturb_hangs(escalator, custody) || !threads->count)
         return false;
     if (!custody->armed) {
         skip(report, custody->spared ? CRASH_LOOP : why_not_held[HOLD_NOT_ARMED]);
@@ -250,7 +301,7 @@ static bool find_cuda_gdb(struct escalator *escalator, int image_root, struct ca
                           struct catch *catch)
 {
     *catch = (struct catch){0};
-    if (choose_cuda_debugger(escalator->options.debugger.named, image_root, candidate))
+    if (choose_cuda_debugger(options_for(escalator, NULL).debugger.named, image_root, candidate))
         return true;
     skip(&catch->report, "no cuda-gdb found: install it beside the agent, or give --debugger");
     return false;
@@ -259,6 +310,7 @@ static bool find_cuda_gdb(struct escalator *escalator, int image_root, struct ca
 void escalator_stake_out(struct escalator *escalator, const struct target *target,
                          const struct custody *custody, uint64_t until, int cancel, struct catch *catch)
 {
+    struct escalator_options options = options_for(escalator, custody);
     struct threads threads = {0};
     struct debugger_job job = {.target = target,
                                .threads = &threads,
@@ -267,12 +319,12 @@ void escalator_stake_out(struct escalator *escalator, const struct target *targe
                                .ticket = custody->ticket};
     struct candidate candidate;
 
-    if (!find_cuda_gdb(escalator, escalator->options.debugger.allow_image ? target->root : -1, &candidate,
+    if (!find_cuda_gdb(escalator, options.debugger.allow_image ? target->root : -1, &candidate,
                        catch))
         return;
     bool has_room = __atomic_add_fetch(&escalator->debuggers, 1, __ATOMIC_RELAXED) <= MAX_DEBUGGERS;
-    if (!escalator->guard)
-        skip(&catch->report, "escalation is off");
+    if (!options.enabled)
+        skip(&catch->report, why_off(custody));
     else if (!has_room)
         skip(&catch->report, TEXT(MAX_DEBUGGERS) " debuggers were running already");
     else if (threads_read(target, &threads) || is_traced(&threads))
@@ -280,7 +332,7 @@ void escalator_stake_out(struct escalator *escalator, const struct target *targe
     else if (until && target_handles(target, SIGCONT))
         skip(&catch->report, why_not_held[HOLD_HANDLES_SIGCONT]);
     else
-        stakeout_run(&(struct stakeout){.until = until, .most_pause = escalator->options.device_pause}, job,
+        stakeout_run(&(struct stakeout){.until = until, .most_pause = options.device_pause}, job,
                      &candidate, catch);
     __atomic_sub_fetch(&escalator->debuggers, 1, __ATOMIC_RELAXED);
     if (escalator->guard)
@@ -298,9 +350,9 @@ void escalator_read_core(struct escalator *escalator, int core, struct catch *ca
     stakeout_read_core(core, clock_now() + CORE_TIME, -1, &candidate, catch);
 }
 
-bool escalator_may_disturb_hangs(const struct escalator *escalator)
+bool escalator_may_disturb_hangs(struct escalator *escalator, const struct custody *custody)
 {
-    return escalator->options.on_hang;
+    return options_for(escalator, custody).steps & LADDER_HANG;
 }
 
 void escalator_note_fault(struct escalator *escalator, const struct target *target, bool has_device_state)
@@ -311,9 +363,9 @@ void escalator_note_fault(struct escalator *escalator, const struct target *targ
     pthread_mutex_unlock(&escalator->lock);
 }
 
-uint64_t escalator_take_repeat(struct escalator *escalator, const struct target *target)
+uint64_t escalator_take_repeat(struct escalator *escalator, const struct target *target, const struct custody *custody)
 {
-    if (!escalator->options.on_repeat)
+    if (!(options_for(escalator, custody).steps & LADDER_REPEAT))
         return 0;
     pthread_mutex_lock(&escalator->lock);
     uint64_t until = repeats_take(&escalator->repeats, target->identity.workload, target->who.born_ns,

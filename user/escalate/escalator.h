@@ -2,12 +2,13 @@
 #pragma once
 
 #include "escalate/debugger.h"
+#include "escalate/ladder.h"
 #include "escalate/stakeout.h"
 
 struct escalator_options {
-    bool enabled;
-    bool on_hang;
-    bool on_repeat;
+    bool enabled; /* some process may be held */
+    unsigned steps;     /* enum ladder_step */
+    unsigned pod_steps; /* those from which a pod may choose */
     uint64_t repeat_span;
     uint64_t device_pause; /* for cuda-gdb with a device, where the process is lost anyway */
     uint64_t max_pause;
@@ -22,12 +23,15 @@ int escalator_new(struct kernel *kernel, const struct escalator_options *options
 void escalator_free(struct escalator *escalator);
 /* For the thread that made it, every so often. If true, all processes must be armed again. */
 bool escalator_check_guard(struct escalator *escalator);
+/* For the same thread. A new --max-pause waits until no debugger runs. */
+int escalator_change(struct escalator *escalator, const struct escalator_options *options, struct error *error);
 /* Cuts running debuggers short and starts no more. */
 void escalator_wind_down(struct escalator *escalator);
 
 /* One process's standing with the guard. Start it with a ticket above all earlier ones. */
 struct custody {
     uint64_t ticket;
+    unsigned wished_steps; /* by its pod; zero if that does not say */
     bool armed;
     bool spared; /* not armed, because its workload is in a crash loop */
 };
@@ -60,8 +64,8 @@ bool escalator_debug_hang(struct escalator *escalator, const struct target *targ
 void escalator_stake_out(struct escalator *escalator, const struct target *target,
                          const struct custody *custody, uint64_t until, int cancel, struct catch *catch);
 void escalator_read_core(struct escalator *escalator, int core, struct catch *catch);
-bool escalator_may_disturb_hangs(const struct escalator *escalator);
+bool escalator_may_disturb_hangs(struct escalator *escalator, const struct custody *custody);
 
 void escalator_note_fault(struct escalator *escalator, const struct target *target, bool has_device_state);
 /* With --escalate repeat, until when a new process may have a debugger ahead of its fault; else zero. */
-uint64_t escalator_take_repeat(struct escalator *escalator, const struct target *target);
+uint64_t escalator_take_repeat(struct escalator *escalator, const struct target *target, const struct custody *custody);

@@ -99,6 +99,14 @@ int guard_revive(struct guard *guard, struct error *error)
     return result ? result : 1;
 }
 
+int guard_replace(struct guard *guard, uint64_t max_pause, struct error *error)
+{
+    shutdown(guard->socket, SHUT_RDWR);
+    child_finish(&guard->child, clock_now() + SECOND / 2);
+    guard->max_pause = max_pause;
+    return start(guard, error);
+}
+
 static int send_order(struct guard *guard, struct guard_order order, const int *fds, size_t count)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct tripwire))] = {0};

@@ -16,6 +16,8 @@ void guard_free(struct guard *guard);
 /* Starts another if the guard has died; returns 1 if it did, and then every process must be armed again.
  * For the thread that made the guard. */
 int guard_revive(struct guard *guard, struct error *error);
+/* Ends the guard, and so every hold, and starts one with another limit that has no process armed. */
+int guard_replace(struct guard *guard, uint64_t max_pause, struct error *error);
 
 /* Lets BPF hold the process when it faults. Tickets must grow from one program to the next. */
 void guard_arm(struct guard *guard, const struct target *target, uint64_t ticket);

@@ -8,6 +8,7 @@
 
 struct incident {
     char id[13];
+    const char *node;     /* NULL for the host's name */
     uint64_t wall_offset; /* added to an instant, it gives nanoseconds since 1970 */
     struct excerpt log;   /* what is a device's, and no one process's */
     size_t omitted;       /* casualties that found no room */

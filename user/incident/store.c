@@ -365,6 +365,26 @@ int store_each(struct store *store, bool with_provisional, store_visitor *visit,
                  with_provisional ? "" : NULL, visit, context, error);
 }
 
+int store_since(struct store *store, uint64_t wall_time, store_visitor *visit, void *context,
+                struct error *error)
+{
+    char since[24];
+
+    snprintf(since, sizeof(since), "%llu", (unsigned long long)wall_time);
+    pthread_mutex_lock(&store->lock);
+    int count = query(store,
+                      "SELECT document FROM incidents WHERE time_ns >= CAST(?1 AS INTEGER) AND NOT provisional"
+                      " ORDER BY time_ns",
+                      since, visit, context, error);
+    pthread_mutex_unlock(&store->lock);
+    return count;
+}
+
+void store_set_quota(struct store *store, uint64_t quota)
+{
+    __atomic_store_n(&store->quota, quota, __ATOMIC_RELAXED);
+}
+
 int store_find(struct store *store, const char *key, store_visitor *visit, void *context, struct error *error)
 {
     return query(store,

@@ -41,6 +41,8 @@ void store_recall(struct store *store, const struct store_row *row, struct prece
 /* Adds the incident or replaces the one with its id. Returns how many others the quota pushed out. */
 int store_put(struct store *store, const struct store_row *row, struct error *error);
 
+/* Does not block; it takes hold at the next store_put(). */
+void store_set_quota(struct store *store, uint64_t quota);
 /* Sets aside part of the quota for files beside the store. */
 void store_reserve(struct store *store, uint64_t bytes);
 
@@ -49,6 +51,9 @@ typedef void store_visitor(void *context, const char *document);
 /* Both return how many they visited. This one goes from the oldest to the newest. */
 int store_each(struct store *store, bool with_provisional, store_visitor *visit, void *context,
                struct error *error);
+/* Those since that many nanoseconds after 1970, oldest first and without the provisional. */
+int store_since(struct store *store, uint64_t wall_time, store_visitor *visit, void *context,
+                struct error *error);
 /* The latest with that id, pid, pod, job or container; ids may be cut short. NULL matches any that is
  * not provisional. */
 int store_find(struct store *store, const char *key, store_visitor *visit, void *context,

@@ -30,6 +30,11 @@ void verdict_blame(struct verdict *verdict, enum blame blame, const char *ground
     verdict->advice = advice_by_blame[blame];
 }
 
+void verdict_go_private(struct verdict *verdict)
+{
+    verdict->private_from = verdict->private_from ? verdict->private_from : strlen(verdict->summary);
+}
+
 void verdict_say(struct verdict *verdict, const char *format, ...)
 {
     size_t used = strlen(verdict->summary);

@@ -13,6 +13,7 @@ struct precedents {
 
 struct verdict {
     char summary[768];
+    size_t private_from; /* where it begins to quote stderr or name a neighbour; zero if it does not */
     enum blame blame;
     char grounds[200]; /* for the blame */
     const char *advice;
@@ -29,6 +30,9 @@ void verdict_blame(struct verdict *verdict, enum blame blame, const char *ground
     __attribute__((format(printf, 3, 4)));
 /* Adds to the summary. */
 void verdict_say(struct verdict *verdict, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* What is added from now on does not leave the node. */
+void verdict_go_private(struct verdict *verdict);
 
 /* Each begins the summary with what happened to the subject; their files hold the tables. */
 void verdict_on_device_error(const struct casualty *casualty, const char *subject, struct verdict *verdict);

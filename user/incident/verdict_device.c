@@ -173,10 +173,12 @@ void verdict_on_device_error(const struct casualty *casualty, const char *subjec
     verdict_say(verdict, "%s).", entry ? log_entry_name(name, sizeof(name), entry) : "");
     if (say_task(json_member(casualty->details, "plog"), verdict))
         return;
-    if (strstr(casualty->quote, "Assertion") && strstr(casualty->quote, "failed"))
+    if (strstr(casualty->quote, "Assertion") && strstr(casualty->quote, "failed")) {
+        verdict_go_private(verdict);
         verdict_say(verdict, " It printed: %s", casualty->quote);
-    else if (verdict->blame != BLAME_HARDWARE)
+    } else if (verdict->blame != BLAME_HARDWARE) {
         admit_unknown_kernel(vendor ? vendor : &vendor_cuda, verdict);
+    }
 }
 
 void verdict_on_log(const struct log_entry *entry, const struct casualty *victim, struct verdict *verdict)

@@ -128,6 +128,8 @@ static void judge_oom(const struct occurrence *cause, const char *subject, struc
 static void judge_exit(const struct casualty *casualty, const char *subject, struct verdict *verdict)
 {
     verdict_say(verdict, "%s exited with status %d", subject, WEXITSTATUS(casualty->wait_status));
+    if (*casualty->quote)
+        verdict_go_private(verdict);
     verdict_say(verdict, *casualty->quote ? ": %s" : "%s.", casualty->quote);
     verdict_blame(verdict, BLAME_SOFTWARE, "it gave up by itself, with no signal and no device error before");
     verdict->advice = "Read this process's log, not its peers'. Do not drain the node.";

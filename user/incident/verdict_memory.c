@@ -86,6 +86,7 @@ static void say_neighbours(const cJSON *holders, struct verdict *verdict)
     cJSON_ArrayForEach (holder, holders) {
         if (!json_member(holder, "neighbour") || count++ >= NAMED_NEIGHBOURS)
             continue;
+        verdict_go_private(verdict);
         verdict_say(verdict, "%s%s", count > 1 ? ", " : ": ",
                     json_member(holder, "orphan") ? "the orphan " : "");
         if (json_member(holder, "pid"))

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/timex.h>
 #include <sys/utsname.h>
 
 #include "base/clock.h"
@@ -32,15 +33,31 @@ static const char *const loss_names[LOSS_KINDS] = {
     [LOSS_KERNEL_LOG] = "kernel_log",
 };
 
-static void add_time(cJSON *object, const char *name, uint64_t wall_time)
+const char *document_loss_name(enum loss cause)
 {
-    struct timespec time = clock_timespec(wall_time);
-    struct tm parts;
-    char text[48];
-    size_t length = strftime(text, sizeof(text), "%FT%T", gmtime_r(&time.tv_sec, &parts));
+    return loss_names[cause];
+}
 
-    snprintf(text + length, sizeof(text) - length, ".%06ldZ", time.tv_nsec / 1000);
-    json_add_text(object, name, text);
+static void add_summary(cJSON *object, const struct verdict *verdict)
+{
+    int length = (int)verdict->private_from;
+    char text[sizeof(verdict->summary) + 1];
+
+    json_add_text(object, "summary", verdict->summary);
+    if (!length)
+        return;
+    snprintf(text, sizeof(text), "%.*s%s", length, verdict->summary,
+             verdict->summary[length - 1] == '.' ? "" : ".");
+    json_add_text(object, "public_summary", text);
+}
+
+/* How far off the node's clock can be, by the word of whatever keeps it in time. */
+static void add_clock(cJSON *root)
+{
+    struct timex state = {0};
+
+    if (adjtimex(&state) >= 0 && !(state.status & STA_UNSYNC))
+        json_add_integer(cJSON_AddObjectToObject(root, "clock"), "error_ms", state.maxerror / 1000 + 1);
 }
 
 static void add_verdict(cJSON *root, enum finding_kind kind, const struct casualty *first,
@@ -50,7 +67,7 @@ static void add_verdict(cJSON *root, enum finding_kind kind, const struct casual
     struct error text;
 
     json_add_text(root, "kind", incident_kind_name(kind));
-    json_add_text(root, "summary", verdict->summary);
+    add_summary(root, verdict);
     json_add_text(root, "blame", blame_names[verdict->blame]);
     json_add_text(root, "blame_reason", verdict->grounds);
     json_add_text(root, "advice", verdict->advice);
@@ -152,7 +169,7 @@ static void add_processes(cJSON *root, const struct incident *incident)
         cJSON *process = add_member(processes, casualty);
         verdict_on_casualty(casualty, &verdict);
         json_add_text(process, "kind", incident_kind_name(casualty->kind));
-        json_add_text(process, "summary", verdict.summary);
+        add_summary(process, &verdict);
         json_add_milliseconds(process, "offset_ms", zero, casualty->time);
         if (incident_is_consequence(incident, casualty))
             cJSON_AddTrueToObject(process, "consequence");
@@ -206,8 +223,9 @@ char *document_write(const struct incident *incident, const struct verdict *verd
     snprintf(fingerprint, sizeof(fingerprint), "%016" PRIx64, fingerprint_of_incident(incident));
     json_add_integer(root, "schema", INCIDENT_SCHEMA);
     json_add_text(root, "id", incident->id);
-    add_time(root, "time", incident->wall_offset + incident_time(incident));
-    json_add_text(root, "node", uname(&system) ? NULL : system.nodename);
+    json_add_time(root, "time", incident->wall_offset + incident_time(incident));
+    json_add_text(root, "node", incident->node ? incident->node : uname(&system) ? NULL : system.nodename);
+    add_clock(root);
     json_add_text(root, "fingerprint", fingerprint);
     add_verdict(root, incident_kind(incident), first, verdict);
     add_precedents(root, precedents);

@@ -4,6 +4,8 @@
 #include "base/json.h"
 #include "incident/verdict.h"
 
+const char *document_loss_name(enum loss cause);
+
 /* One line. The caller frees it; NULL if memory ran out. */
 char *document_write(const struct incident *incident, const struct verdict *verdict,
                      const struct precedents *precedents);

@@ -86,7 +86,14 @@ void evidence_add_process(cJSON *process, const struct casualty *casualty)
     json_add_integer(process, "uid", casualty->who.uid);
     json_add_text(process, "executable", identity->executable);
     json_add_text(process, "container", identity->container);
+    json_add_text(process, "container_name", identity->container_name);
+    json_add_text(process, "image", identity->image);
+    json_add_text(process, "namespace", identity->namespace);
     json_add_text(process, "pod", identity->pod);
+    json_add_text(process, "pod_uid", identity->pod_uid);
+    json_add_text(process, "workload", identity->owner);
+    if (casualty->who.born_ns)
+        json_add_milliseconds(process, "age_ms", casualty->who.born_ns, casualty->time);
     json_add_text(process, "job", identity->job);
     json_add_text(process, "slurm_job", identity->slurm_job);
     if (*identity->rank)

@@ -68,6 +68,8 @@ static void print_heading(FILE *out, const cJSON *incident, time_t now)
         strftime(when, sizeof(when), "%T", &parts);
     else
         strftime(when, sizeof(when), "%F %T", &parts);
+    if (json_member(json_member(incident, "process"), "namespace"))
+        fprintf(out, "%s/", json_text(json_member(incident, "process"), "namespace"));
     fprintf(out, "%s %s at %s UTC (", name_of(json_member(incident, "process")), verb, when);
     print_age(out, age);
     fprintf(out, " ago)    incident %s\n", json_text(incident, "id"));
@@ -85,6 +87,8 @@ static void print_where(FILE *out, const cJSON *incident)
         fprintf(out, ", job %s", json_text(process, "job"));
     if (json_member(process, "container"))
         fprintf(out, ", container %.12s", json_text(process, "container"));
+    if (json_member(process, "image"))
+        fprintf(out, ", image %s", json_text(process, "image"));
     if (json_member(process, "device"))
         fprintf(out, ", device %.0f", json_number(process, "device"));
     if (json_member(incident, "pci_address"))
@@ -310,6 +314,13 @@ void screen_explain(FILE *out, const cJSON *incident, time_t now, bool all_threa
         print_all_threads(out, incident);
         print_other_processes(out, incident);
     }
+}
+
+void screen_explain_summary(FILE *out, const cJSON *summary, time_t now)
+{
+    print_heading(out, summary, now);
+    print_verdict(out, summary, false);
+    print_where(out, summary);
 }
 
 void screen_explain_log(FILE *out, const cJSON *episode)

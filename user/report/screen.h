@@ -9,6 +9,8 @@
 
 /* One screen, cause first; or with every frame of every thread. */
 void screen_explain(FILE *out, const cJSON *incident, time_t now, bool all_threads);
+/* The top of that screen, for a summary from another node. */
+void screen_explain_summary(FILE *out, const cJSON *summary, time_t now);
 
 void screen_list_heading(FILE *out);
 void screen_list_row(FILE *out, const cJSON *incident);

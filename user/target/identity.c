@@ -100,18 +100,30 @@ static void read_environment(struct identity *identity, int proc, uint32_t uid)
         identity->job_key = text_hash(HASH_START + uid, name);
 }
 
-/* "pod" and a UID, with hyphens or, under systemd, underscores. */
-static void read_pod(struct identity *identity, const char *cgroups)
+/* Any user may name cgroups below their own. Seen from a cgroup namespace, a path starts with "/.." and has
+ * lost the "kubepods" that it shares with the agent's. */
+static const char *kubelets_part(const char *path)
 {
-    char uid[POD_UID_CHARACTERS + 1];
+    const char *top = text_starts(path, "/../") ? path : strstr(path, "kubepods");
+    const char *users = strstr(path, "/user.slice/");
 
-    for (const char *text = strstr(cgroups, "kubepods"); text && (text = strstr(text + 1, "pod"));) {
-        if (strspn(text + 3, "0123456789abcdef-_") >= POD_UID_CHARACTERS - 4) {
-            snprintf(uid, sizeof(uid), "%.*s", (int)strspn(text + 3, "0123456789abcdef-_"), text + 3);
-            identity->job_key = text_hash(HASH_START, uid);
-            return;
-        }
+    return top && !users ? top : NULL;
+}
+
+/* "pod" and a UID, with hyphens or, under systemd, underscores. Returns what follows, or NULL. */
+static const char *read_pod(struct identity *identity, const char *path)
+{
+    for (const char *text = kubelets_part(path); text && (text = strstr(text + 1, "pod"));) {
+        int length = (int)strspn(text + 3, "0123456789abcdef-_");
+
+        if (length < POD_UID_CHARACTERS - 4 || length > POD_UID_CHARACTERS)
+            continue;
+        snprintf(identity->pod_uid, sizeof(identity->pod_uid), "%.*s", length, text + 3);
+        for (char *mark = identity->pod_uid; (mark = strchr(mark, '_'));)
+            *mark = '-';
+        return text + 3 + length;
     }
+    return NULL;
 }
 
 static void read_slurm_job(struct identity *identity, const char *cgroups)
@@ -127,24 +139,35 @@ static void read_slurm_job(struct identity *identity, const char *cgroups)
     identity->job_key = text_hash(HASH_START, identity->job);
 }
 
-/* Docker, containerd and CRI-O all name the cgroup after the container's id. */
-static void read_cgroups(struct identity *identity, int proc)
+/* Docker, containerd and CRI-O all name the cgroup after the container's id. What lies below a pod's
+ * container is the pod's own doing. */
+static void read_container(struct identity *identity, const char *path)
 {
-    AUTO_BUFFER struct buffer cgroups = {0};
+    const char *in_pod = read_pod(identity, path);
 
-    if (file_read(proc, "cgroup", MAX_PROC_FILE, &cgroups))
-        return;
-    for (const char *text = cgroups.data; *text;) {
+    for (const char *text = in_pod ? in_pod : path; *text;) {
         size_t digits = strspn(text, "0123456789abcdef");
 
         if (digits == CONTAINER_ID_DIGITS)
             TEXT_COPY(identity->container, text);
+        if (digits == CONTAINER_ID_DIGITS && in_pod)
+            return;
         text += digits ? digits : 1;
     }
+}
+
+void identity_read_cgroups(struct identity *identity, const char *cgroups)
+{
+    AUTO_FREE char *lines = strdup(cgroups);
+
+    for (char *rest = lines, *line; !*identity->pod_uid && (line = strsep(&rest, "\n"));)
+        if (strchr(line, '/'))
+            read_container(identity, strchr(line, '/'));
     if (*identity->container)
         identity->job_key = text_hash(HASH_START, identity->container);
-    read_slurm_job(identity, cgroups.data);
-    read_pod(identity, cgroups.data);
+    read_slurm_job(identity, cgroups);
+    if (*identity->pod_uid)
+        identity->job_key = text_hash(HASH_START, identity->pod_uid);
 }
 
 /* Digits are left out: ranks, ports and times differ between the runs of one job. */
@@ -165,11 +188,14 @@ static uint64_t hash_workload(int proc, const struct who *who)
 
 void identity_read(struct identity *identity, int proc, const struct who *who)
 {
+    AUTO_BUFFER struct buffer cgroups = {0};
+
     *identity = (struct identity){.workload = hash_workload(proc, who)};
     if (readlinkat(proc, "exe", identity->executable, sizeof(identity->executable) - 1) > 0)
         mapping_tidy_path(identity->executable);
     read_environment(identity, proc, who->uid);
-    read_cgroups(identity, proc);
+    if (file_read(proc, "cgroup", MAX_PROC_FILE, &cgroups) == 0)
+        identity_read_cgroups(identity, cgroups.data);
 }
 
 static bool looks_secret(const char *name, const char *value)

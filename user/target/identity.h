@@ -20,11 +20,20 @@ struct ascend_paths {
     char logs[256], dumps[256];
 };
 
-/* Unknown parts are empty. */
+/* What a pod's annotations ask of the agent. */
+struct wishes {
+    bool opts_out;
+    unsigned steps; /* of escalation; zero if it does not say */
+};
+
+/* Unknown parts are empty. Of the first group, a process can choose only the pod's name. */
 struct identity {
+    char container[65], container_name[64], image[256];
+    char namespace[64], pod[254], pod_uid[37];
+    char owner[192]; /* of the pod, as KIND/NAME */
+    struct wishes wishes;
+
     char executable[256];
-    char container[65];
-    char pod[128];
     char job[128];
     char rank[12];
     char slurm_job[24];
@@ -38,6 +47,9 @@ struct identity {
 
 /* Reads what it can through the process's directory in /proc. */
 void identity_read(struct identity *identity, int proc, const struct who *who);
+
+/* Takes the container, pod and Slurm job from the text of /proc/PID/cgroup. */
+void identity_read_cgroups(struct identity *identity, const char *cgroups);
 
 /* The values of the variables that look secret, each followed by a NUL. The caller frees the buffer. */
 void identity_read_secrets(int proc, struct buffer *secrets);

@@ -1,0 +1,9 @@
+/* Keeps what the agent does to a process within what its pod's annotations ask. */
+#pragma once
+
+#include "agent/subject.h"
+
+/* Brings its names and wishes up to date, and arms or disarms it to match. False if it opts out. */
+bool consent_refresh(struct subject *subject, struct custody *custody);
+/* Takes the process's own probes out, and the process off the live views. Blocks while they close. */
+void consent_withdraw(struct subject *subject);

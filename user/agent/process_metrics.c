@@ -1,0 +1,123 @@
+#include "agent/process_metrics.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "format/exposition.h"
+
+#define MAX_SHOWN 1024
+
+struct reading {
+    const struct holder *holder;
+    const struct process_state *state;
+};
+
+#define READER(name, value) \
+    static double name(struct reading process) \
+    { \
+        return (double)(value); \
+    }
+
+READER(allocations, process.state->memory.allocs)
+READER(frees, process.state->memory.frees)
+READER(refusals, process.state->memory.refusals)
+READER(allocator_seconds, (double)process.state->memory.driver_ns / SECOND)
+READER(waits, process.state->progress)
+READER(errors, process.state->errors)
+READER(overflows, process.state->overflows.count ? (double)process.state->overflows.count : NAN)
+READER(peak_bytes, process.state->memory.peak_bytes)
+READER(pinned_bytes, process.state->accounts[ACCOUNT_PINNED].bytes.live)
+READER(is_partial, holder_flaw(process.holder, process.state) != NULL)
+
+/* A reader gives NaN where its metric does not apply. */
+static const struct {
+    const char *name;
+    double (*read)(struct reading process);
+    const char *help;
+} metrics[] = {
+    {"faultline_process_allocations_total", allocations, "Allocations through the driver."},
+    {"faultline_process_frees_total", frees, "Frees through the driver."},
+    {"faultline_process_refused_allocations_total", refusals, "Allocations that failed for lack of memory."},
+    {"faultline_process_allocator_seconds_total", allocator_seconds, "Time inside the driver's allocations and frees."},
+    {"faultline_process_waits_total", waits, "Synchronizes and copies that succeeded."},
+    {"faultline_process_errors_total", errors, "Driver calls that failed."},
+    {"faultline_process_overflows_total", overflows, "Arithmetic overflows that the device reported."},
+    {"faultline_process_peak_memory_bytes", peak_bytes, "The most device memory that it has held."},
+    {"faultline_process_pinned_memory_bytes", pinned_bytes, "Pinned host memory that it holds."},
+    {"faultline_process_ledger_partial", is_partial, "1 if some of its allocations may have gone unseen."},
+};
+
+/* The format wants a metric's samples together, and the holders are to be locked once and briefly. */
+struct sheets {
+    size_t count;
+    struct sheet {
+        FILE *out;
+        struct buffer text;
+    } each[COUNT(metrics) + 1];
+};
+
+#define MEMORY_METRIC "faultline_process_device_memory_bytes"
+
+static void add_devices(FILE *out, const struct labels *labels, struct reading process)
+{
+    char number[12];
+
+    for (unsigned account = 0; account < ACCOUNT_PINNED; account++) {
+        if (!process.state->accounts[account].is_used)
+            continue;
+
+        struct labels more = *labels;
+        snprintf(number, sizeof(number), "%u", account);
+        labels_add(&more, "device", account < MAX_DEVICES ? number : "unknown");
+        labels_add(&more, "node_device", process.holder->devices[account]);
+        exposition_sample(out, MEMORY_METRIC, more.text, (double)process.state->accounts[account].bytes.live);
+    }
+}
+
+static void add_process(void *context, const struct holder *holder, const struct process_state *state)
+{
+    struct sheets *sheets = context;
+    struct reading process = {holder, state};
+    struct labels labels = {0};
+    char text[COMM_BYTES + 1];
+
+    if (sheets->count++ >= MAX_SHOWN)
+        return;
+    snprintf(text, sizeof(text), "%u", holder->who.pid);
+    labels_add(&labels, "pid", text);
+    snprintf(text, sizeof(text), "%.*s", COMM_BYTES, holder->who.comm);
+    labels_add(&labels, "comm", text);
+    labels_add(&labels, "namespace", holder->namespace);
+    labels_add(&labels, "pod", holder->pod);
+    labels_add(&labels, "job_name", holder->job_name);
+    labels_add(&labels, "rank", holder->rank);
+    for (size_t i = 0; i < COUNT(metrics); i++)
+        exposition_sample(sheets->each[i].out, metrics[i].name, labels.text, metrics[i].read(process));
+    add_devices(sheets->each[COUNT(metrics)].out, &labels, process);
+}
+
+void process_metrics_write(FILE *out, struct holders *holders)
+{
+    struct sheets sheets = {0};
+    bool has_room = true;
+
+    for (struct sheet *sheet = sheets.each; sheet < sheets.each + COUNT(sheets.each); sheet++)
+        has_room &= (sheet->out = open_memstream(&sheet->text.data, &sheet->text.size)) != NULL;
+    if (has_room)
+        holders_visit(holders, add_process, &sheets);
+    for (size_t i = 0; i < COUNT(sheets.each); i++) {
+        struct sheet *sheet = &sheets.each[i];
+
+        if (i < COUNT(metrics))
+            exposition_heading(out, metrics[i].name, metrics[i].help);
+        else
+            exposition_heading(out, MEMORY_METRIC, "Device memory that it holds.");
+        if (sheet->out && fclose(sheet->out) == 0)
+            fwrite(sheet->text.data, 1, sheet->text.size, out);
+        buffer_free(&sheet->text);
+    }
+    exposition_heading(out, "faultline_watched_processes", "Processes with a driver mapped; the first 1024 have series.");
+    exposition_sample(out, "faultline_watched_processes", "", (double)sheets.count);
+}

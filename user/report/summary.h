@@ -1,0 +1,17 @@
+/* The part of an incident that leaves the node: who, what and when, with no stack and no stderr.
+ * Its fields are the incident's own. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/json.h"
+
+/* As one of the incident's processes may see it, or with NULL as the operator does. With is_private, the
+ * summary's sentence keeps what it quotes. */
+cJSON *summary_of(const cJSON *incident, const cJSON *process, bool is_private);
+/* What the job is called across nodes: its workload, job, pod or command. Empty for a device's incident. */
+const char *summary_job(const cJSON *summary);
+/* Whether a job has failed or stalls, as opposed to a warning or a stall that is over. */
+bool summary_is_failure(const cJSON *summary);
+bool summary_is_hardware(const cJSON *summary);
+bool summary_has_recovered(const cJSON *summary);
