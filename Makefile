@@ -90,7 +90,7 @@ lint: ## clang-format, clang-tidy, ruff and shellcheck
 	clang-tidy --quiet $(BPF_SOURCES) -- $(BPF_FLAGS)
 	$(RUFF) check tests
 	$(RUFF) format --check tests
-	shellcheck .ci/run tests/*.sh tests/gpu/*.sh deploy/*.sh
+	shellcheck .ci/run tests/*.sh tests/*/*.sh deploy/*.sh deploy/debian/*
 
 format: ## Rewrite the sources in the project's style
 	@tests/setup.sh lint

@@ -11,6 +11,9 @@ JOB_ASCEND = BUILD / "sim/job-ascend"
 LIBCUDA = BUILD / "sim/libcuda.so.1"
 LIBASCENDCL = BUILD / "sim/libascendcl.so"
 CACHE = Path(os.environ.get("FAULTLINE_CACHE", "/var/cache/faultline-tests"))
+KUBERNETES = CACHE / "kubernetes/bin"
+SERVERS = CACHE / "servers"
+CHART = REPOSITORY / "deploy/helm/faultline"
 CUDA_RELEASES = ["12.9", "13.2"]
 
 

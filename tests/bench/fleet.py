@@ -1,0 +1,86 @@
+"""The fleet's figures: merging a thousand nodes, a scrape of 500 processes, and what the outputs cost at rest."""
+
+import json
+import subprocess
+import time
+from pathlib import Path
+
+from rig.figures import fresh_node, report, rounds
+from rig.fleet import LISTEN, event_of, fetch, incident_on, kubernetes_flags, plugin_with_events, value, write_bundle
+from rig.node import FAULT, GDB
+from rig.paths import FAULTLINE
+from rig.process import status_of, wait_for
+from sim.servers import Server
+
+NODES = 1000
+PROCESSES = 500
+REST = 30
+
+
+def timed(action, *arguments):
+    began = time.perf_counter()
+    action(*arguments)
+    return (time.perf_counter() - began) * 1000
+
+
+def merge(command):
+    assert f"Of {NODES} nodes" in subprocess.check_output(command, text=True)
+
+
+def merging():
+    """Each bundle holds a real incident of eight ranks, under another node's name and time."""
+    with fresh_node() as node:
+        agent = node.start_agent(*GDB)
+        for rank in node.start_ranks(*[["workers=8", *FAULT]] * 8):
+            rank.finish()
+        whole = node.final_incident()
+        summary = json.loads(agent.stdout.splitlines()[-1])
+        places = [incident_on(f"gpu-{n}", n / 10000) for n in range(NODES)]
+        places = [{name: place[name] for name in ["id", "node", "time", "clock"]} for place in places]
+        bundles = [write_bundle(node.directory, whole | place) for place in places]
+        plugin = plugin_with_events(node.directory, [event_of(summary | place) for place in places])
+        size = len(json.dumps(whole)) // 1024
+        report(f"why on {NODES} bundles of {size} KiB", rounds(timed, merge, [FAULTLINE, "why", *bundles]), "ms", 2000)
+        report(f"kubectl faultline why on {NODES} Events, less kubectl", rounds(timed, merge, [*plugin, "why"]), "ms", 2000)
+
+
+def scraping():
+    with fresh_node() as node:
+        agent = node.start_agent(*GDB, *LISTEN)
+        jobs = [node.start_job("init", "wait", "alloc=4096", "sync", "wait").waiting() for _ in range(PROCESSES)]
+        wait_for(lambda: value(agent, "faultline_watched_processes") == PROCESSES)
+        for job in jobs:
+            job.proceed().waiting()
+        node.stuck()
+        size = len(fetch(agent)) // 1024
+        report(f"scrape of {PROCESSES} processes, {size} KiB", rounds(timed, fetch, agent), "ms", 50)
+
+
+def nanoseconds_on_cpu(pid):
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+
+
+def resting(name, flags_for):
+    with fresh_node() as node:
+        flags = flags_for(node)
+        starts = []
+        for _ in range(5):
+            if node.agent:
+                node.stop_agent()
+            starts.append(timed(node.start_agent, *GDB, *flags))
+        report(f"start, {name}", starts, "ms", 500)
+        before = nanoseconds_on_cpu(node.agent.pid)
+        time.sleep(REST)
+        report(f"CPU at rest, {name}", [(nanoseconds_on_cpu(node.agent.pid) - before) / REST / 1e7], "%", 0.1)
+        report(f"resident without BPF maps, {name}", [int(status_of(node.agent.pid, "VmRSS").split()[0]) / 1024], "MiB")
+
+
+def every_output(node):
+    server = node.keep(Server())
+    return [*kubernetes_flags(node, server), "--webhook", server.url]
+
+
+merging()
+scraping()
+resting("no outputs", lambda node: [])
+resting("all outputs", every_output)
