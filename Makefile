@@ -66,7 +66,7 @@ test: ## Unit tests, then the real agent against stand-in drivers
 	@set -e; for program in $(UNIT_PROGRAMS); do $$program; done
 	$(AS_ROOT) $(PYTEST) tests/e2e
 
-test-real: ## The real agent against NVIDIA's libcuda, cudart and cuda-gdb; needs micromamba
+test-real: ## The real agent against NVIDIA's programs, Kubernetes and Prometheus; needs micromamba
 	@tests/setup.sh build test real fleet nvcc
 	@$(MAKE) -s $(JOBS) all sim-programs real-programs gpu-kit
 	$(AS_ROOT) $(PYTEST) tests/real

@@ -98,7 +98,8 @@ for group; do
         ;;
     fleet)
         debian buildah ca-certificates dpkg-dev git iproute2 man-db openssl systemd
-        debian_programs servers containerd containernetworking-plugins gdb-minimal prometheus prometheus-alertmanager
+        debian_programs servers containerd containernetworking-plugins docker.io gdb-minimal prometheus \
+            prometheus-alertmanager
         conda_environment kubernetes kubernetes-{server,node,client}=1.34 kubernetes-helm etcd
         ;;
     nvcc)

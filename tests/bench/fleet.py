@@ -6,7 +6,16 @@ import time
 from pathlib import Path
 
 from rig.figures import fresh_node, report, rounds
-from rig.fleet import LISTEN, event_of, fetch, incident_on, kubernetes_flags, plugin_with_events, value, write_bundle
+from rig.fleet import (
+    LISTEN,
+    event_of,
+    fetch,
+    incident_on,
+    kubernetes_flags,
+    plugin_with_events,
+    value,
+    write_bundle,
+)
 from rig.node import FAULT, GDB
 from rig.paths import FAULTLINE
 from rig.process import status_of, wait_for
@@ -40,14 +49,26 @@ def merging():
         bundles = [write_bundle(node.directory, whole | place) for place in places]
         plugin = plugin_with_events(node.directory, [event_of(summary | place) for place in places])
         size = len(json.dumps(whole)) // 1024
-        report(f"why on {NODES} bundles of {size} KiB", rounds(timed, merge, [FAULTLINE, "why", *bundles]), "ms", 2000)
-        report(f"kubectl faultline why on {NODES} Events, less kubectl", rounds(timed, merge, [*plugin, "why"]), "ms", 2000)
+        report(
+            f"why on {NODES} bundles of {size} KiB",
+            rounds(timed, merge, [FAULTLINE, "why", *bundles]),
+            "ms",
+            2000,
+        )
+        report(
+            f"kubectl faultline why on {NODES} Events, less kubectl",
+            rounds(timed, merge, [*plugin, "why"]),
+            "ms",
+            2000,
+        )
 
 
 def scraping():
     with fresh_node() as node:
         agent = node.start_agent(*GDB, *LISTEN)
-        jobs = [node.start_job("init", "wait", "alloc=4096", "sync", "wait").waiting() for _ in range(PROCESSES)]
+        jobs = [
+            node.start_job("init", "wait", "alloc=4096", "sync", "wait").waiting() for _ in range(PROCESSES)
+        ]
         wait_for(lambda: value(agent, "faultline_watched_processes") == PROCESSES)
         for job in jobs:
             job.proceed().waiting()
@@ -72,7 +93,11 @@ def resting(name, flags_for):
         before = nanoseconds_on_cpu(node.agent.pid)
         time.sleep(REST)
         report(f"CPU at rest, {name}", [(nanoseconds_on_cpu(node.agent.pid) - before) / REST / 1e7], "%", 0.1)
-        report(f"resident without BPF maps, {name}", [int(status_of(node.agent.pid, "VmRSS").split()[0]) / 1024], "MiB")
+        report(
+            f"resident without BPF maps, {name}",
+            [int(status_of(node.agent.pid, "VmRSS").split()[0]) / 1024],
+            "MiB",
+        )
 
 
 def every_output(node):

@@ -13,7 +13,10 @@ ODD = {"hang": {"state": "confirmed", "groups": [{"odd": True}]}}
 STORIES = {
     "a fault, and peers that hang": ("certain", [("a", 0, "device_fault"), ("b", 120), ("c", 121)]),
     "the odd rank of a hang": ("certain", [("a", 125, "hang", ODD), ("b", 120), ("c", 121)]),
-    "an abort that seems earlier only by skew": ("inferred", [("a", 0.004, "device_fault"), ("b", 0, "crash", ABORT)]),
+    "an abort that seems earlier only by skew": (
+        "inferred",
+        [("a", 0.004, "device_fault"), ("b", 0, "crash", ABORT)],
+    ),
     "an abort that is truly earlier": ("certain", [("a", 0, "crash", ABORT), ("b", 1, "device_fault")]),
     "clocks of unknown quality": (
         "inferred",
@@ -26,7 +29,10 @@ STORIES = {
         [("a", 0, "killed"), ("b", -60, "stopped", {"hang": {"state": "recovered"}})],
     ),
     "nothing but waiting": ("unknown", [("a", 120), ("b", 121)]),
-    "a measured offset": ("certain", [("a", 30, "hardware", {"offset_ms": -31000}), ("b", 0, "device_fault")]),
+    "a measured offset": (
+        "certain",
+        [("a", 30, "hardware", {"offset_ms": -31000}), ("b", 0, "device_fault")],
+    ),
     "a job that was restarted": (
         "certain",
         [("a", 600, "device_oom", {"age": 300}), ("b", 0, "device_fault"), ("b", 720, "hang", {"age": 420})],
@@ -51,7 +57,10 @@ def test_bundles_name_the_first_failure(tmp_path, story):
 
 
 def test_real_bundles_of_a_slurm_job_merge(node):
-    ranks = {name: node.start_job("init", "wait", *steps, env={"SLURM_JOB_ID": "4711"}) for name, steps in [("gpu-1", FAULT), ("gpu-2", ["abort"])]}
+    ranks = {
+        name: node.start_job("init", "wait", *steps, env={"SLURM_JOB_ID": "4711"})
+        for name, steps in [("gpu-1", FAULT), ("gpu-2", ["abort"])]
+    }
     bundles = [node.directory / f"{name}.tar.gz" for name in ranks]
     for (name, rank), bundle in zip(ranks.items(), bundles, strict=True):
         node.start_agent("--escalate", "off", "--node", name)
@@ -60,12 +69,16 @@ def test_real_bundles_of_a_slurm_job_merge(node):
         node.read("bundle", "4711", "-o", bundle)
 
     screen = faultline("why", *reversed(bundles), bundles[0]).stdout
-    assert "CUDA 700" in screen.splitlines()[1] and "node gpu-1, job 4711" in screen and "Of 2 nodes" in screen
+    assert (
+        "CUDA 700" in screen.splitlines()[1] and "node gpu-1, job 4711" in screen and "Of 2 nodes" in screen
+    )
     assert screen.count("CUDA 700") == 1 and screen.endswith(f"faultline why {bundles[0]}\n")
 
 
 def test_a_thousand_nodes_fit_one_screen(tmp_path):
-    summaries = [incident_on(f"gpu-{n}", 120 + n / 1000) for n in range(999)] + [incident_on("bad", 0, "hardware")]
+    summaries = [incident_on(f"gpu-{n}", 120 + n / 1000) for n in range(999)] + [
+        incident_on("bad", 0, "hardware")
+    ]
     plugin = plugin_with_events(tmp_path, list(map(event_of, summaries)))
 
     screen = run(*plugin, "why", "job/llama", "-n", "ml", "--context=prod").stdout
@@ -79,12 +92,21 @@ def test_other_jobs_and_forged_events_do_no_harm(tmp_path):
     other = incident_on("other", -5, "hardware")
     other["process"]["workload"] = "Job/other"
     hostile = incident_on("a", 0, "crash", summary="\x1b[2J", bundle="; reboot", hang=[], clock="x")
-    junk = [{}, {"metadata": {"annotations": {"faultline/summary": "{"}}}, event_of([]), event_of({"time": 5})]
+    junk = [
+        {},
+        {"metadata": {"annotations": {"faultline/summary": "{"}}},
+        event_of([]),
+        event_of({"time": 5}),
+    ]
     plugin = plugin_with_events(tmp_path, [*junk, event_of(other), event_of(hostile)])
 
     screen = run(*plugin, "why").stdout
     assert "CAUSE    \\x1b[2J" in screen and "on other" not in screen and "reboot" not in screen
-    for words, cause in [(["why", "mistral"], "mistral"), ([], "a command"), (["why", "-n"], "needs a value")]:
+    for words, cause in [
+        (["why", "mistral"], "mistral"),
+        ([], "a command"),
+        (["why", "-n"], "needs a value"),
+    ]:
         result = run(*plugin, *words)
         assert result.returncode == 2 and cause in result.stderr and result.stderr.count("\n") == 1
 

@@ -25,7 +25,9 @@ ASSERTION = "kernel.cu:9: Assertion `private` failed."
 def fault(node, *steps, **options):
     job = node.start_probed("init", *steps, *FAULT, **options)
     assert job.finish() == FAILED
-    return node.await_incident(lambda found: found["process"]["pid"] == job.pid and "exit_code" in found["process"])
+    return node.await_incident(
+        lambda found: found["process"]["pid"] == job.pid and "exit_code" in found["process"]
+    )
 
 
 def test_each_incident_is_one_line_on_stdout_with_no_stack_or_stderr(node):
@@ -56,7 +58,9 @@ def test_a_command_keeps_its_stdout_and_leaves_the_nodes_outputs_alone(node):
     config = node.directory / "config"
     config.write_text(f"listen = 127.0.0.1:{nodes.server_port}\nwebhook = {nodes.url}\nkubernetes\n")
     for flags in [[], ["--webhook", own.url]]:
-        agent = node.run_under_agent(["--config", config, *flags], [JOB, "say=hello", "init", "sleep=300", "segv=8"])
+        agent = node.run_under_agent(
+            ["--config", config, *flags], [JOB, "say=hello", "init", "sleep=300", "segv=8"]
+        )
         assert (agent.finish(), agent.stdout) == (128 + signal.SIGSEGV, "hello\n")
     assert not nodes.requests and [request.body["kind"] for request in own.taken()] == ["crash"]
 
@@ -64,9 +68,13 @@ def test_a_command_keeps_its_stdout_and_leaves_the_nodes_outputs_alone(node):
 def test_a_process_has_series_for_as_long_as_it_lives(node):
     agent = node.start_agent(*UNHELD, *LISTEN)
     name = 'a"b\\c\n} 1'
-    job = node.start_probed("init", "alloc=4096", "alloc=1024", "free", "sync", "wait", env={"SLURM_JOB_ID": name}).waiting()
+    job = node.start_probed(
+        "init", "alloc=4096", "alloc=1024", "free", "sync", "wait", env={"SLURM_JOB_ID": name}
+    ).waiting()
 
-    [(labels, held)] = wait_for(lambda: samples(agent, "faultline_process_device_memory_bytes", pid=str(job.pid)))
+    [(labels, held)] = wait_for(
+        lambda: samples(agent, "faultline_process_device_memory_bytes", pid=str(job.pid))
+    )
     assert (held, labels["job_name"]) == (4096, name.replace("\n", "\\x0a"))
     counts = [value(agent, f"faultline_process_{what}_total") for what in ["allocations", "frees", "waits"]]
     assert counts == [2, 1, 1]
@@ -82,7 +90,9 @@ def test_a_crash_loop_has_one_series_which_outlasts_the_agent(node):
     fault(node)
     await_value(agent, "faultline_incidents_total", 2, kind="device_fault")
     [(labels, _)] = samples(agent, RECENT)
-    assert labels["incident"] == first["id"] and "CUDA 700" in labels["cause"] and "private" not in fetch(agent)
+    assert (
+        labels["incident"] == first["id"] and "CUDA 700" in labels["cause"] and "private" not in fetch(agent)
+    )
 
     node.stop_agent()
     agent = node.start_agent(*UNHELD, *LISTEN)
@@ -96,7 +106,9 @@ def test_the_port_serves_only_metrics_and_health_whatever_idles_on_it(node):
             fetch(agent, path)
     before = len(os.listdir(f"/proc/{agent.pid}/fd"))
     with contextlib.ExitStack() as stack:
-        idlers = [stack.enter_context(socket.create_connection(("127.0.0.1", port_of(agent)))) for _ in range(100)]
+        idlers = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", port_of(agent)))) for _ in range(100)
+        ]
         assert fetch(agent, "/healthz") == fetch(agent, "/readyz") == "ok\n"
         assert idlers[0].recv(1) == b""
         assert len(os.listdir(f"/proc/{agent.pid}/fd")) < before + 40
@@ -125,7 +137,10 @@ def test_a_webhook_in_trouble_delays_nothing_and_loses_nothing(node, trouble):
         agent.popen.kill()
         agent = node.start_agent(*flags)
     await_value(agent, "faultline_outbox_delivered_total", 2, outbox="webhook")
-    assert [(r.body["id"], r.token) for r in server.taken()] == [(first["id"], "second"), (second["id"], "second")]
+    assert [(r.body["id"], r.token) for r in server.taken()] == [
+        (first["id"], "second"),
+        (second["id"], "second"),
+    ]
     assert server.requests[0].token == "first"
     assert trouble != 429 or server.requests[1].time - server.requests[0].time >= 2
     await_value(agent, "faultline_outbox_pending_messages", 0)
@@ -166,7 +181,9 @@ def test_sighup_puts_new_settings_in_force_for_a_running_job(node):
     config.write_text("escalate = off\n")
     agent = node.start_agent(*GDB, "--config", config)
     job = node.start_probed("init", "wait", *FAULT)
-    stuck = node.start_probed("init", "sync", f"launch=until:{node.directory}/never", "sync", env={"SLURM_JOB_ID": "7"})
+    stuck = node.start_probed(
+        "init", "sync", f"launch=until:{node.directory}/never", "sync", env={"SLURM_JOB_ID": "7"}
+    )
 
     text = f"listen = 127.0.0.1:0\nwebhook = {server.url}\nwindow = 5s\nhang-after = 1s\n"
     reload(agent, config, text, "reloaded the settings")
@@ -200,7 +217,9 @@ def test_a_bad_config_file_names_the_line_and_changes_nothing(node):
 
     reload(agent, config, "escalate = fatal\n\nmax-pause = soon\n", "the old settings stay in force")
     assert f"{config}:3: max-pause" in agent.stderr
-    reload(agent, config, f"escalate = fatal\nlisten = 127.0.0.1:{taken.server_port}\n", "Address already in use")
+    reload(
+        agent, config, f"escalate = fatal\nlisten = 127.0.0.1:{taken.server_port}\n", "Address already in use"
+    )
     assert value(agent, "faultline_config_last_reload_successful") == 0
     assert fault(node)["debugger"]["reason"] == "escalation is off"
     reload(agent, config, "listen = 127.0.0.1:0\n", "reloaded the settings")
@@ -216,7 +235,10 @@ def test_a_bad_config_file_names_the_line_and_changes_nothing(node):
         (["--webhook", "http://127.0.0.1:1", "--webhook-token", "/nonexistent"], "/nonexistent"),
         (["--webhook-format", "slack"], "json|alertmanager"),
         (["--kubernetes"], "not a pod"),
-        (["--kubernetes", "--kube-api", "https://127.0.0.1:1", "--kube-credentials", "/nonexistent"], "token"),
+        (
+            ["--kubernetes", "--kube-api", "https://127.0.0.1:1", "--kube-credentials", "/nonexistent"],
+            "token",
+        ),
         (["--node", "a/b"], "not a name"),
         (["--host-root", "/nonexistent"], "--host-root"),
         (["--pod-escalate", "all"], "not one of"),
@@ -237,6 +259,10 @@ def test_the_relay_brings_the_kernel_log_to_an_agent_that_cannot_open_it(node):
     relay = node.keep(Process(["unshare", "--mount", "sh", "-c", script]))
     node.start_agent("--kmsg", fifo)
     with device.open("w") as log:
-        print("3,901,5000000,-;NVRM: Xid (PCI:0000:2b:00): 79, GPU has fallen off the bus.", file=log, flush=True)
+        print(
+            "3,901,5000000,-;NVRM: Xid (PCI:0000:2b:00): 79, GPU has fallen off the bus.",
+            file=log,
+            flush=True,
+        )
         assert node.await_incident()["kind"] == "hardware"
         assert "\nUid:\t65534" in Path(f"/proc/{relay.pid}/status").read_text()

@@ -79,7 +79,9 @@ def test_a_runtimes_record_names_a_container_that_has_gone(node, runtime):
     file.parent.mkdir(parents=True)
     file.write_text(json.dumps(record))
     node.start_agent("--escalate", "off", "--host-root", node.directory, "--listen", "127.0.0.1:0")
-    job = pod.start(*FAULT, env={"KUBERNETES_SERVICE_HOST": "x", "HOSTNAME": "claimed"} if "pod" in expected else {})
+    job = pod.start(
+        *FAULT, env={"KUBERNETES_SERVICE_HOST": "x", "HOSTNAME": "claimed"} if "pod" in expected else {}
+    )
     await_value(node.agent, "faultline_watched_processes", 1)
     file.unlink()
     job.proceed().finish()
@@ -95,7 +97,10 @@ def test_a_runtimes_record_names_a_container_that_has_gone(node, runtime):
         ({}, "PyTorchJob/llama"),
         ({"labels": {"jobset.sigs.k8s.io/jobset-name": "all"}}, "JobSet/all"),
         (
-            {"labels": {"pod-template-hash": "5d4f"}, "ownerReferences": [{"kind": "ReplicaSet", "name": "vllm-5d4f"}]},
+            {
+                "labels": {"pod-template-hash": "5d4f"},
+                "ownerReferences": [{"kind": "ReplicaSet", "name": "vllm-5d4f"}],
+            },
             "Deployment/vllm",
         ),
     ],
@@ -126,7 +131,9 @@ def test_opting_out_takes_the_probes_from_a_running_pod_and_opting_in_restores_t
     for watch in ["false", "true", "false"]:
         pod.announce(server, "MODIFIED", annotations={"faultline/watch": watch})
         await_value(node.agent, "faultline_watched_processes", int(watch == "true"))
-        wait_for(lambda on=watch == "true": has_breakpoint(job.pid, LIBCUDA, "cuStreamSynchronize_ptsz") == on)
+        wait_for(
+            lambda on=watch == "true": has_breakpoint(job.pid, LIBCUDA, "cuStreamSynchronize_ptsz") == on
+        )
     job.popen.kill()
     job.finish()
     assert node.final_incidents() == []
@@ -154,7 +161,15 @@ def test_a_pod_chooses_its_escalation_within_what_is_allowed(node, flags, wish, 
 @pytest.mark.parametrize("is_allowed", [False, True])
 def test_a_pod_gets_the_debugger_on_a_hang_only_if_that_is_allowed(node, is_allowed):
     server = start_agent(node, "--hang-after", "1s", *["--pod-escalate", "hang"] * is_allowed)
-    _, job = start_named(node, server, "slow", "sync", f"launch=until:{node.directory}/never", "sync", annotations={"faultline/escalate": "hang"})
+    _, job = start_named(
+        node,
+        server,
+        "slow",
+        "sync",
+        f"launch=until:{node.directory}/never",
+        "sync",
+        annotations={"faultline/escalate": "hang"},
+    )
     job.proceed()
     node.await_incident()
     node.stuck()
@@ -202,7 +217,10 @@ def test_one_tenants_event_does_not_tell_of_anothers_job(node):
         job.proceed().finish()
     assert len(node.final_incident()["processes"]) == 2
 
-    told = {name: json.dumps([r.body for r in server.taken() if f"/{name}/" in r.path]) for name in ["alpha", "omega"]}
+    told = {
+        name: json.dumps([r.body for r in server.taken() if f"/{name}/" in r.path])
+        for name in ["alpha", "omega"]
+    }
     assert "Hardware" in told["alpha"] and "Hardware" in told["omega"]
     assert "omega" not in told["alpha"] and "alpha" not in told["omega"]
 

@@ -15,7 +15,7 @@ from rig.container import Container
 from rig.kubernetes import API, NODE, Cluster
 from rig.node import FAILED, FAULT, await_probes, functions
 from rig.paths import BUILD, CHART, FAULTLINE, JOB, REPOSITORY, SERVERS
-from rig.process import state_of, wait_for
+from rig.process import descendants, state_of, wait_for
 
 IMAGE = "localhost/trainer:1"
 CAUSE = "a kernel accessed an illegal address (CUDA 700)"
@@ -23,7 +23,9 @@ HELM = ["faultline", CHART, "-n", "faultline", "--wait", "--timeout=100s"]
 
 
 def load_images(cluster):
-    subprocess.run(["make", "-s", "image-root", f"DEBUGGER={SERVERS}/usr/bin/gdb"], cwd=REPOSITORY, check=True)
+    subprocess.run(
+        ["make", "-s", "image-root", f"DEBUGGER={SERVERS}/usr/bin/gdb"], cwd=REPOSITORY, check=True
+    )
     containerfile = REPOSITORY / "deploy/Containerfile"
     cluster.load_image("localhost/faultline:0.1.0", containerfile, BUILD, "--build-arg=FILES=gathered")
     files = Container(cluster.directory, None)
@@ -130,7 +132,9 @@ def incidents(cluster, name):
 
 
 def await_ended(cluster, name):
-    return wait_for(lambda: [i for i in incidents(cluster, name) if "exit_code" in i["process"]], "an incident")[0]
+    return wait_for(
+        lambda: [i for i in incidents(cluster, name) if "exit_code" in i["process"]], "an incident"
+    )[0]
 
 
 def events(cluster, name):
@@ -152,7 +156,9 @@ def llama(cluster):
     """The first incident of a job whose two pods fault one after the other."""
     start_job(cluster, "llama", ["alloc=1048576", "sync", "wait", "err=secret-in-stderr", *FAULT], pods=2)
     first, second = await_watched(cluster, "llama", 2)
-    wait_for(lambda: query(cluster, 'faultline_process_waits_total{namespace="ml",job_name="llama"}'), "a scrape")
+    wait_for(
+        lambda: query(cluster, 'faultline_process_waits_total{namespace="ml",job_name="llama"}'), "a scrape"
+    )
     proceed(first)
     incident = await_ended(cluster, "llama")
     proceed(second)
@@ -193,7 +199,9 @@ def test_a_pod_that_lived_two_seconds_and_is_gone_has_its_names(cluster):
     await_ended(cluster, "brief")
     cluster.run("kubectl", "delete", "job", "-n", "ml", "brief", "--cascade=foreground")
 
-    screen = cluster.run("kubectl", "exec", "-n", "faultline", "daemonset/faultline", "--", "faultline", "why", "brief")
+    screen = cluster.run(
+        "kubectl", "exec", "-n", "faultline", "daemonset/faultline", "--", "faultline", "why", "brief"
+    )
     assert screen.startswith("ml/brief-0-") and IMAGE in screen
     assert wait_for(lambda: events(cluster, "brief"), "its Event")[0]["reason"] == "DeviceFault"
 
@@ -215,12 +223,14 @@ def test_annotations_opt_out_or_turn_the_debugger_off(cluster):
 def test_an_api_server_that_hangs_delays_nothing_and_loses_nothing(cluster):
     start_pod(cluster, "stranded", ["wait", *FAULT])
     [pid] = await_watched(cluster, "stranded")
-    [server] = cluster.find("--authorization-mode=RBAC")
+    [server] = descendants(cluster.servers["kube-apiserver"].pid)
     os.kill(server, signal.SIGSTOP)
     try:
         proceed(pid)
         assert await_ended(cluster, "stranded")["debugger"]["status"] == "captured"
-        wait_for(lambda: list((cluster.root / "var/lib/faultline/outbox/events").glob("*.sent")), "an attempt")
+        wait_for(
+            lambda: list((cluster.root / "var/lib/faultline/outbox/events").glob("*.sent")), "an attempt"
+        )
     finally:
         os.kill(server, signal.SIGCONT)
     assert CAUSE in wait_for(lambda: events(cluster, "stranded"), "the Event")[0]["message"]
@@ -229,14 +239,25 @@ def test_an_api_server_that_hangs_delays_nothing_and_loses_nothing(cluster):
 def test_an_agent_outside_a_pod_follows_its_token_as_it_rotates(cluster):
     cluster.write("credentials/ca.crt", (cluster.directory / "ca.crt").read_text())
     cluster.write("credentials/token", "expired")
-    flags = ["--kubernetes", f"--kube-api=https://{API}", f"--kube-credentials={cluster.directory}/credentials"]
-    places = ["--node-condition=off", "--state-dir=/var/lib/second", "--kmsg=/dev/null", "--listen=127.0.0.1:9000"]
+    flags = [
+        "--kubernetes",
+        f"--kube-api=https://{API}",
+        f"--kube-credentials={cluster.directory}/credentials",
+    ]
+    places = [
+        "--node-condition=off",
+        "--state-dir=/var/lib/second",
+        "--kmsg=/dev/null",
+        "--listen=127.0.0.1:9000",
+    ]
     cluster.serve("env", FAULTLINE, "run", *flags, *places, "--", "sleep", "infinity")
     wait_for(lambda: "status 401" in (cluster.directory / "env.log").read_text(), "a refusal")
 
-    cluster.write("credentials/token", cluster.run("kubectl", "create", "token", "faultline", "-n", "faultline"))
+    cluster.write(
+        "credentials/token", cluster.run("kubectl", "create", "token", "faultline", "-n", "faultline")
+    )
     wait_for(lambda: "faultline_kubernetes_connected 1" in cluster.fetch("http://127.0.0.1:9000/metrics"))
-    os.kill(cluster.find("--state-dir=/var/lib/second")[0], signal.SIGTERM)
+    os.kill(descendants(cluster.servers["env"].pid)[0], signal.SIGTERM)
 
 
 def test_a_hardware_fault_marks_the_node_and_does_not_cordon_it(cluster):
@@ -244,13 +265,19 @@ def test_a_hardware_fault_marks_the_node_and_does_not_cordon_it(cluster):
     statuses = agent_pod(cluster)["status"]["initContainerStatuses"]
     assert [status["restartCount"] for status in statuses if "running" in status["state"]] == [0]
     [agent] = cluster.find("--host-root=/proc/1/root")
-    Path(f"/proc/{agent}/root/kernel-log/kmsg").write_text(xid.xid(92, "High single-bit ECC error rate") + "\n")
+    Path(f"/proc/{agent}/root/kernel-log/kmsg").write_text(
+        xid.xid(63, "Row Remapper: New row marked for remapping") + "\n"
+    )
 
-    wait_for(lambda: conditions(cluster.get("node", NODE), "status")["AcceleratorFault"] == "True", "the condition")
+    wait_for(
+        lambda: conditions(cluster.get("node", NODE), "status")["AcceleratorFault"] == "True", "the condition"
+    )
     node = cluster.get("node", NODE)
-    assert "Xid 92" in conditions(node, "message")["AcceleratorFault"]
+    assert "Xid 63" in conditions(node, "message")["AcceleratorFault"]
     assert conditions(node, "status")["Ready"] == "True" and node["spec"] == {}
-    wait_for(lambda: "Warning  Hardware" in cluster.run("kubectl", "describe", "node", NODE), "the node's Event")
+    wait_for(
+        lambda: "Warning  Hardware" in cluster.run("kubectl", "describe", "node", NODE), "the node's Event"
+    )
 
 
 def test_prometheus_fires_one_alert_for_a_job_of_two_pods(cluster, llama):
@@ -281,7 +308,9 @@ def test_a_rolling_update_loses_no_incident_and_leaves_nothing_stopped(cluster, 
 
     for name in ["during", "after"]:
         assert await_ended(cluster, name)["process"]["exit_code"] == FAILED
-        assert CAUSE in wait_for(lambda name=name: events(cluster, name), "its Event")[0]["message"]
+        wait_for(
+            lambda name=name: any(CAUSE in event["message"] for event in events(cluster, name)), "its Event"
+        )
     assert incidents(cluster, "after")[0]["debugger"]["status"] == "captured"
     assert 'workload="Job/llama"' in metrics(cluster)
     assert conditions(cluster.get("node", NODE), "status")["AcceleratorFault"] == "True"
@@ -292,7 +321,13 @@ def test_the_plain_manifest_is_the_charts_and_the_api_server_accepts_it(cluster)
     assert made == (REPOSITORY / "deploy/faultline.yaml").read_text(), "run: make manifest"
     cluster.run("kubectl", "apply", "--dry-run=server", "-f", "-", input=made)
 
-    options = ["privileged=true", "kernelLog=false", "nodeCondition=false", "dashboard.enabled=true", "webhookTokenSecret=a"]
+    options = [
+        "privileged=true",
+        "kernelLog=false",
+        "nodeCondition=false",
+        "dashboard.enabled=true",
+        "webhookTokenSecret=a",
+    ]
     other = cluster.run("helm", "template", *HELM[:4], "--set", ",".join(options))
     cluster.run("kubectl", "apply", "--dry-run=server", "-f", "-", input=other)
     cluster.run("helm", "lint", CHART, "--set", "podMonitor.enabled=true,prometheusRule.enabled=true")

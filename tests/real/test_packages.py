@@ -49,7 +49,7 @@ def installed(tmp_path_factory):
     """From a clone of what is committed."""
     directory = tmp_path_factory.mktemp("installed")
     run("git", "-c", "safe.directory=*", "clone", "-q", REPOSITORY, directory / "clone")
-    make("install", "BUILD=build", "CFLAGS=-O1", f"DESTDIR={directory}", "PREFIX=/opt/fl", directory=directory / "clone")
+    make("install", "BUILD=build", f"DESTDIR={directory}", "PREFIX=/opt/fl", directory=directory / "clone")
     run("rm", "-r", directory / "clone")
     return directory / "opt/fl"
 
@@ -57,20 +57,29 @@ def installed(tmp_path_factory):
 def test_the_package_installs_catches_a_fault_with_the_units_capabilities_and_purges(node):
     make("deb")
     package = max(BUILD.glob("faultline_*.deb"), key=os.path.getmtime)
-    system = node.keep(Process(["unshare", "--mount", "sh", "-ec", INSTALL, node.directory, package, REPOSITORY]))
+    system = node.keep(
+        Process(["unshare", "--mount", "sh", "-ec", INSTALL, node.directory, package, REPOSITORY])
+    )
     inside = ["nsenter", "-t", system.expect("installed\n").pid, "-m"]
     unit = run(*inside, "cat", "/etc/systemd/system/multi-user.target.wants/faultline.service")
     assert run(*inside, "systemd-analyze", "verify", "faultline.service") == ""
 
     kept = ",".join(f"+{name.lower()}" for name in re.findall(r"CAP_(\w+)", unit))
-    catch_a_fault(node, "/usr/bin/faultline", [*inside, "setpriv", "--no-new-privs", f"--bounding-set=-all,{kept}"])
+    catch_a_fault(
+        node, "/usr/bin/faultline", [*inside, "setpriv", "--no-new-privs", f"--bounding-set=-all,{kept}"]
+    )
     run(*inside, "dpkg", "--purge", "faultline")
-    assert run(*inside, "find", "/usr/bin", "/usr/lib", "/etc", "-maxdepth", "4", "-name", "*faultline*") == ""
+    assert (
+        run(*inside, "find", "/usr/bin", "/usr/lib", "/etc", "-maxdepth", "4", "-name", "*faultline*") == ""
+    )
 
 
 def test_an_install_from_a_clone_catches_a_fault(node, installed):
     catch_a_fault(node, installed / "bin/faultline")
-    assert "ExecStart=/opt/fl/bin/faultline run" in (installed / "lib/systemd/system/faultline.service").read_text()
+    assert (
+        "ExecStart=/opt/fl/bin/faultline run"
+        in (installed / "lib/systemd/system/faultline.service").read_text()
+    )
     assert "kubectl faultline why" in run(installed / "bin/kubectl-faultline", "--help")
     profiler = installed / "lib/faultline/service-profiler/libms_service_profiler.so"
     assert profiler.samefile(installed / "lib/faultline/libfaultline_marks.so")
@@ -78,13 +87,21 @@ def test_an_install_from_a_clone_catches_a_fault(node, installed):
 
 def test_the_manual_and_the_completion_have_every_command(installed):
     commands = re.findall(r"^  ([a-z]+) ", faultline("--help").stdout.split("Examples")[0], re.MULTILINE)
-    page = run("man", "--warnings", "-l", installed / "share/man/man1/faultline.1", env=os.environ | {"MANWIDTH": "160"})
+    page = run(
+        "man",
+        "--warnings",
+        "-l",
+        installed / "share/man/man1/faultline.1",
+        env=os.environ | {"MANWIDTH": "160"},
+    )
     assert "run" in commands and all(f"Usage: faultline {command}" in page for command in commands)
     assert "warning:" not in page and "--webhook-format FORMAT" in page
 
     def complete(*words):
         script = 'source "$0"; COMP_WORDS=(faultline "$@"); COMP_CWORD=$#; _faultline; echo "${COMPREPLY[@]}"'
-        return run("bash", "-c", script, installed / "share/bash-completion/completions/faultline", *words).split()
+        return run(
+            "bash", "-c", script, installed / "share/bash-completion/completions/faultline", *words
+        ).split()
 
     assert set(commands) <= set(complete(""))
     assert complete("run", "--hang") == complete("doctor", "--hang") == ["--hang-after"]

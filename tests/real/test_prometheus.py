@@ -26,7 +26,9 @@ def test_alertmanager_gets_an_incident_from_before_it_started_and_promtool_accep
     with socket.create_server(("127.0.0.1", 0)) as reserved:
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
     url = f"http://{address}/api/v2/alerts"
-    agent = node.start_agent("--escalate", "off", *LISTEN, "--webhook", url, "--webhook-format", "alertmanager")
+    agent = node.start_agent(
+        "--escalate", "off", *LISTEN, "--webhook", url, "--webhook-format", "alertmanager"
+    )
     env = {"SLURM_JOB_ID": 'a"b\\\n\udcff{{ . }}'}
     node.start_probed("init", "alloc=4096", "wait", env=env).waiting()
     node.start_probed("init", *FAULT, env=env).finish()
@@ -60,10 +62,17 @@ def firing(minute, *names):
 
 
 def test_a_job_that_fails_on_three_nodes_pages_once_with_the_first_cause(tmp_path):
-    series = [failure("gpu-2", "hang", 180, 3), failure("gpu-1", "fault", 55, 1), failure("gpu-3", "abort", 660, 11)]
+    series = [
+        failure("gpu-2", "hang", 180, 3),
+        failure("gpu-1", "fault", 55, 1),
+        failure("gpu-3", "abort", 660, 11),
+    ]
     page = ("FaultlineJobFailed", "gpu-1")
     checks = [firing(0), firing(2, page), firing(12, page), *(firing(minute) for minute in range(17, 45))]
-    suite = {"rule_files": [str(RULES)], "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": checks}]}
+    suite = {
+        "rule_files": [str(RULES)],
+        "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": checks}],
+    }
     (tmp_path / "suite.json").write_text(json.dumps(suite))
 
     promtool("check", "rules", RULES)

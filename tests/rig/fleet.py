@@ -56,7 +56,9 @@ class Pod:
     def __init__(self, node, name, layout="kubepods/burstable/pod{uid}/{id}", namespace="ml"):
         self.node, self.name, self.namespace = node, name, namespace
         self.uid, self.id = str(uuid.uuid4()), uuid.uuid4().hex * 2
-        self.cgroup = node.cgroup.path / layout.format(uid=self.uid, u_id=self.uid.replace("-", "_"), id=self.id)
+        self.cgroup = node.cgroup.path / layout.format(
+            uid=self.uid, u_id=self.uid.replace("-", "_"), id=self.id
+        )
         self.cgroup.mkdir(parents=True)
 
     def announce(self, server, change="ADDED", **metadata):
@@ -64,7 +66,9 @@ class Pod:
         names = {"name": self.name, "namespace": self.namespace, "uid": self.uid, "ownerReferences": [owner]}
         spec = {"containers": [{"name": "trainer", "image": "llama:7"}, {"name": "logs", "image": "logs:1"}]}
         status = {"containerStatuses": [{"name": "trainer", "containerID": f"containerd://{self.id}"}]}
-        server.changes.put({"type": change, "object": {"metadata": names | metadata, "spec": spec, "status": status}})
+        server.changes.put(
+            {"type": change, "object": {"metadata": names | metadata, "spec": spec, "status": status}}
+        )
         return self
 
     def start(self, *steps, **options):
@@ -85,7 +89,13 @@ def incident_on(node, seconds, kind="hang", error_ms=5, offset_ms=0, age=3600, *
         "fingerprint": kind,
         "kind": kind,
         "summary": f"{kind} on {node}.",
-        "process": {"pid": 7, "namespace": "ml", "pod": f"llama-{node}", "workload": "Job/llama", "age_ms": age * 1000},
+        "process": {
+            "pid": 7,
+            "namespace": "ml",
+            "pod": f"llama-{node}",
+            "workload": "Job/llama",
+            "age_ms": age * 1000,
+        },
         **more,
     }
 
@@ -103,7 +113,9 @@ def write_bundle(directory, incident):
 def plugin_with_events(directory, events):
     """The plugin's command, with a stand-in kubectl that prints those Events."""
     (directory / "events.json").write_text(json.dumps({"kind": "List", "items": events}, indent=4))
-    (directory / "kubectl").write_text(f'#!/bin/sh\necho "$@" >{directory}/words\nexec cat {directory}/events.json\n')
+    (directory / "kubectl").write_text(
+        f'#!/bin/sh\necho "$@" >{directory}/words\nexec cat {directory}/events.json\n'
+    )
     (directory / "kubectl").chmod(0o755)
     (directory / "kubectl-faultline").symlink_to(FAULTLINE)
     return ["env", f"PATH={directory}:/usr/bin:/bin", "kubectl-faultline"]

@@ -1,6 +1,8 @@
 """A one-node cluster of the real programs, in PID, mount, network and cgroup namespaces of its own."""
 
+import contextlib
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -12,6 +14,12 @@ from rig.process import PATIENCE, Process, descendants, wait_for
 NODE = "gpu-1"
 # The address that pods are given for the API server, so that no proxy is needed.
 API = "10.96.0.1"
+
+
+def arguments_of(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
+    return []
 
 
 class Cluster:
@@ -41,7 +49,10 @@ class Cluster:
         self.root = Path(f"/proc/{self.pid}/root")
 
     def enter(self, command):
-        return inside(self.cgroups, ["nsenter", "-t", str(self.pid), *(f"-{kind}" for kind in "nmpuiC"), *map(str, command)])
+        return inside(
+            self.cgroups,
+            ["nsenter", "-t", str(self.pid), *(f"-{kind}" for kind in "nmpuiC"), *map(str, command)],
+        )
 
     def attempt(self, *command, **options):
         return subprocess.run(
@@ -73,7 +84,19 @@ class Cluster:
     def start_control_plane(self):
         key, certificate = self.directory / "api.key", self.directory / "ca.crt"
         subject = ["-subj", "/CN=api", "-addext", f"subjectAltName=IP:{API}"]
-        self.run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, "-keyout", key, "-out", certificate)
+        self.run(
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            *subject,
+            "-keyout",
+            key,
+            "-out",
+            certificate,
+        )
         server = {"server": f"https://{API}", "certificate-authority": str(certificate)}
         self.write(
             "kubeconfig",
@@ -126,7 +149,10 @@ class Cluster:
         common = [f"--kubeconfig={self.env['KUBECONFIG']}", "--leader-elect=false", "--secure-port=0"]
         controllers = "daemonset,job,serviceaccount,root-ca-cert-publisher,garbagecollector,nodelifecycle"
         self.serve(
-            "kube-controller-manager", *common, f"--controllers={controllers}", f"--root-ca-file={self.directory}/ca.crt"
+            "kube-controller-manager",
+            *common,
+            f"--controllers={controllers}",
+            f"--root-ca-file={self.directory}/ca.crt",
         )
         self.serve("kube-scheduler", *common)
         config = {
@@ -149,7 +175,18 @@ class Cluster:
     def load_image(self, name, containerfile, context, *flags):
         buildah = ["buildah", "--storage-driver=vfs"]
         archive = self.directory / "image.tar"
-        self.run(*buildah, "build", "--pull-never", "--isolation=chroot", "-f", containerfile, "-t", name, *flags, context)
+        self.run(
+            *buildah,
+            "build",
+            "--pull-never",
+            "--isolation=chroot",
+            "-f",
+            containerfile,
+            "-t",
+            name,
+            *flags,
+            context,
+        )
         self.run(*buildah, "push", name, f"docker-archive:{archive}:{name}")
         wait_for((self.root / "run/containerd/containerd.sock").exists, "containerd")
         self.run("ctr", "-n", "k8s.io", "images", "import", archive)
@@ -166,13 +203,11 @@ class Cluster:
 
     def find(self, word):
         """The cluster's processes that have the word among their arguments, by their pids outside it."""
-        found = []
-        for pid in descendants(self.pid) + [p for server in self.servers.values() for p in descendants(server.pid)]:
-            try:
-                found += [pid] * (word.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"))
-            except OSError:
-                continue
-        return found
+        found = set()
+        for directory, _, _ in os.walk(self.cgroups[0]):
+            with contextlib.suppress(OSError):
+                found.update(map(int, Path(directory, "cgroup.procs").read_text().split()))
+        return sorted(pid for pid in found if word.encode() in arguments_of(pid))
 
     def close(self):
         for server in self.servers.values():

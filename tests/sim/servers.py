@@ -68,7 +68,9 @@ class Server(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def taken(self, ending=""):
-        return [request for request in self.requests if request.status == 200 and request.path.endswith(ending)]
+        return [
+            request for request in self.requests if request.status == 200 and request.path.endswith(ending)
+        ]
 
     def handle_error(self, request, address):
         """An agent that stops hangs up."""

@@ -11,9 +11,11 @@
 static void every_layout_gives_the_pod_and_its_container(void **state)
 {
     static const char *const layouts[] = {
-        "4:memory:/kubepods/burstable/pod" UID "/" ID "\n1:name=systemd:/kubepods/burstable/pod" UID "/" ID "\n0::/\n",
+        "4:memory:/kubepods/burstable/pod" UID "/" ID "\n1:name=systemd:/kubepods/burstable/pod" UID "/" ID
+        "\n0::/\n",
         "9:rdma:/\n4:memory:/kubepods.slice/kubepods-pod" U_ID ".slice/docker-" ID ".scope\n",
-        "0::/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod" U_ID ".slice/crio-" ID ".scope\n",
+        "0::/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod" U_ID ".slice/crio-" ID
+        ".scope\n",
         "0::/system.slice/containerd.service/kubepods-burstable-pod" U_ID ".slice:cri-containerd:" ID "\n",
         /* From the agent's own cgroup namespace. */
         "0::/../../pod" UID "/" ID "\n",

@@ -352,7 +352,8 @@ static int start_judging(struct agent *agent, struct error *error)
         return result;
     }
     agent->vigil = vigil_new(agent->roster, settings->hang_after);
-    agent->services.docket = docket_new(agent->services.store, &agent->services.logbook, settings->fleet.node, outlets_listener(agent->outlets));
+    agent->services.docket = docket_new(agent->services.store, &agent->services.logbook, settings->fleet.node,
+                                        outlets_listener(agent->outlets));
     if (!agent->vigil || !agent->services.docket ||
         add_source(agent, ON_CENSUS, census_fd(agent->services.census), 0, on_census) ||
         add_source(agent, ON_WINDOW, -1, settings->window, on_window) ||

@@ -16,7 +16,8 @@ static bool may_be_waiting(const struct inquiry *inquiry)
     const struct arming_state *arming = &inquiry->subject->target.identity.arming;
 
     return !inquiry->subject->services->recorder && arming->waits && !arming->dumps &&
-           !inquiry->subject->target.identity.wishes.opts_out && !inquiry->has_answered_wait && !inquiry->has_ended && !inquiry->ambush;
+           !inquiry->subject->target.identity.wishes.opts_out && !inquiry->has_answered_wait &&
+           !inquiry->has_ended && !inquiry->ambush;
 }
 
 bool armed_needs_checks(const struct inquiry *inquiry)

@@ -31,7 +31,7 @@ struct docket {
 };
 
 struct docket *docket_new(struct store *store, struct logbook *logbook, const char *node,
- struct docket_listener listener)
+                          struct docket_listener listener)
 {
     struct docket *docket = calloc(1, sizeof(*docket));
 
@@ -69,7 +69,8 @@ static void save(struct docket *docket, struct dossier *dossier)
     if (standing == STANDING_LATENT && dossier->standing != STANDING_REPORTED)
         return;
 
-    char *document = filing_store(docket->store, incident, dossier->standing == STANDING_PROVISIONAL, &verdict);
+    char *document =
+        filing_store(docket->store, incident, dossier->standing == STANDING_PROVISIONAL, &verdict);
     if (dossier->standing == STANDING_PROVISIONAL)
         return free(document);
 

@@ -44,8 +44,10 @@ int exporter_read_address(const char *text, struct sockaddr_storage *address, st
     snprintf(host, sizeof(host), "%.*s", colon ? (int)(colon - text) - 2 * bracket : 0, text + bracket);
     if (!*host || strcmp(host, "localhost") == 0)
         TEXT_COPY(host, *host ? "127.0.0.1" : "::");
-    if (!*port || port[strspn(port, "0123456789")] || strtoul(port, NULL, 10) > UINT16_MAX || getaddrinfo(host, port, &hints, &found))
-        return error_set(error, EINVAL, "\"%s\" is not an address such as 127.0.0.1:9835, [::1]:9835 or :9835", text);
+    if (!*port || port[strspn(port, "0123456789")] || strtoul(port, NULL, 10) > UINT16_MAX ||
+        getaddrinfo(host, port, &hints, &found))
+        return error_set(error, EINVAL,
+                         "\"%s\" is not an address such as 127.0.0.1:9835, [::1]:9835 or :9835", text);
     *address = (struct sockaddr_storage){0};
     memcpy(address, found->ai_addr, found->ai_addrlen);
     freeaddrinfo(found);
@@ -70,7 +72,8 @@ static int listen_on(const char *text, struct error *error)
     }
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-    if (bind(fd, (struct sockaddr *)&address, size) || listen(fd, MAX_CLIENTS) || getsockname(fd, (struct sockaddr *)&address, &size))
+    if (bind(fd, (struct sockaddr *)&address, size) || listen(fd, MAX_CLIENTS) ||
+        getsockname(fd, (struct sockaddr *)&address, &size))
         return error_errno(error, "--listen %s", text);
     getnameinfo((struct sockaddr *)&address, size, NULL, 0, port, sizeof(port), NI_NUMERICSERV);
     log_line("serving metrics on port %s", port);
@@ -114,7 +117,8 @@ static void admit(evutil_socket_t none, short what, void *context)
     struct client *slot = &arrival->exporter->clients[arrival->exporter->next_client++ % MAX_CLIENTS];
     struct stat status;
 
-    if (slot->inode && fstat(slot->fd, &status) == 0 && S_ISSOCK(status.st_mode) && status.st_ino == slot->inode)
+    if (slot->inode && fstat(slot->fd, &status) == 0 && S_ISSOCK(status.st_mode) &&
+        status.st_ino == slot->inode)
         shutdown(slot->fd, SHUT_RDWR);
     slot->fd = bufferevent_getfd(arrival->stream);
     slot->inode = fstat(slot->fd, &status) ? 0 : status.st_ino;
@@ -147,7 +151,8 @@ static void *serve(void *context)
 {
     struct exporter *exporter = context;
 
-    if (event_base_once(exporter->loop, exporter->worker.bell, EV_READ, on_dismissal, exporter->loop, NULL) == 0)
+    if (event_base_once(exporter->loop, exporter->worker.bell, EV_READ, on_dismissal, exporter->loop, NULL) ==
+        0)
         event_base_dispatch(exporter->loop);
     return NULL;
 }
@@ -167,7 +172,8 @@ static bool start(struct exporter *exporter, int *listener)
     return worker_start(&exporter->worker, serve, exporter) == 0;
 }
 
-int exporter_new(const char *address, const struct page *pages, void *context, struct exporter **exporter, struct error *error)
+int exporter_new(const char *address, const struct page *pages, void *context, struct exporter **exporter,
+                 struct error *error)
 {
     AUTO_FD int listener = listen_on(address, error);
 

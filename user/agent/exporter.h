@@ -19,5 +19,6 @@ struct exporter;
 /* "HOST:PORT", with a numeric host, "localhost", or none for every address. */
 int exporter_read_address(const char *text, struct sockaddr_storage *address, struct error *error);
 /* The pages end with one that has no path, and must outlive it. */
-int exporter_new(const char *address, const struct page *pages, void *context, struct exporter **exporter, struct error *error);
+int exporter_new(const char *address, const struct page *pages, void *context, struct exporter **exporter,
+                 struct error *error);
 void exporter_free(struct exporter *exporter);

@@ -347,7 +347,8 @@ void inquiry_stall(struct inquiry *inquiry, const struct standstill *standstill)
     inquiry_file(inquiry, casualty);
     /* A dump shows the hung kernel, and a debugger's attach would disable it. */
     if (standstill->stall.state == STALL_CONFIRMED &&
-        escalator_may_disturb_hangs(subject->services->escalator, &inquiry->custody) && cores_trigger(&subject->target)) {
+        escalator_may_disturb_hangs(subject->services->escalator, &inquiry->custody) &&
+        cores_trigger(&subject->target)) {
         inquiry->awaits_core = true;
         history_note(&subject->history, clock_now(), "faultline asked it for a GPU core");
     } else if (standstill->stall.state == STALL_CONFIRMED &&

@@ -1,5 +1,5 @@
-/* Kubernetes lets only a privileged container open /dev/kmsg. These two helpers copy it into a FIFO from such a
- * container, so that the agent's own need not be one. Each takes the FIFO's path. */
+/* Kubernetes lets only a privileged container open /dev/kmsg. These two helpers copy it into a FIFO from such
+ * a container, so that the agent's own need not be one. Each takes the FIFO's path. */
 #pragma once
 
 #define KMSG_FIFO_HELPER "__kmsg-fifo"

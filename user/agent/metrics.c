@@ -32,12 +32,12 @@ static void put(const struct scrape *scrape, const char *label, const char *text
     exposition_sample(scrape->out, scrape->metric->name, labels.text, value);
 }
 
-#define SCALAR(name, applies, value) \
-    static void name(struct scrape *scrape) \
-    { \
-        const struct vitals *vitals __attribute__((unused)) = scrape->vitals; \
-        if (applies) \
-            put(scrape, "", "", (double)(value)); \
+#define SCALAR(name, applies, value)                                                                         \
+    static void name(struct scrape *scrape)                                                                  \
+    {                                                                                                        \
+        const struct vitals *vitals __attribute__((unused)) = scrape->vitals;                                \
+        if (applies)                                                                                         \
+            put(scrape, "", "", (double)(value));                                                            \
     }
 
 static double seconds_on_cpu(void)
@@ -125,7 +125,9 @@ static void put_outboxes(const struct scrape *scrape, size_t member)
     const struct {
         const char *name;
         const struct courier *courier;
-    } outboxes[] = {{"webhook", vitals->webhook}, {"events", vitals->cluster.events}, {"condition", vitals->cluster.condition}};
+    } outboxes[] = {{"webhook", vitals->webhook},
+                    {"events", vitals->cluster.events},
+                    {"condition", vitals->cluster.condition}};
 
     for (size_t i = 0; i < COUNT(outboxes); i++) {
         if (!outboxes[i].courier)
@@ -135,10 +137,10 @@ static void put_outboxes(const struct scrape *scrape, size_t member)
     }
 }
 
-#define OUTBOXES(member) \
-    static void write_##member(struct scrape *scrape) \
-    { \
-        put_outboxes(scrape, offsetof(struct courier_counts, member)); \
+#define OUTBOXES(member)                                                                                     \
+    static void write_##member(struct scrape *scrape)                                                        \
+    {                                                                                                        \
+        put_outboxes(scrape, offsetof(struct courier_counts, member));                                       \
     }
 
 OUTBOXES(pending)
@@ -153,12 +155,15 @@ static const struct metric metrics[] = {
     {"faultline_config_last_reload_successful", write_config, "0 if the last SIGHUP met a bad setting."},
     {"faultline_lost_events_total", write_losses, "Events that were dropped, by cause."},
     {"faultline_incidents_total", write_counts, "Incidents, by the kind that each was first reported as."},
-    {"faultline_recent_incident_timestamp_seconds", write_recent, "When each job first failed or was warned of, for 30 minutes."},
-    {"faultline_dropped_notices_total", write_dropped_notices, "Summaries that found a queue full or stdout closed."},
+    {"faultline_recent_incident_timestamp_seconds", write_recent,
+     "When each job first failed or was warned of, for 30 minutes."},
+    {"faultline_dropped_notices_total", write_dropped_notices,
+     "Summaries that found a queue full or stdout closed."},
     {"faultline_outbox_pending_messages", write_pending, "Messages that wait on disk."},
     {"faultline_outbox_delivered_total", write_delivered, "Messages that were taken."},
     {"faultline_outbox_failures_total", write_failures, "Attempts that failed and will be repeated."},
-    {"faultline_outbox_dropped_total", write_dropped, "Messages that were rejected, pushed out or not written."},
+    {"faultline_outbox_dropped_total", write_dropped,
+     "Messages that were rejected, pushed out or not written."},
     {"faultline_kubernetes_connected", write_connected, "1 while the node's pods are being followed."},
     {"faultline_clock_offset_seconds", write_skew, "The API server's time less the node's."},
     {"process_start_time_seconds", write_start, "When the agent started."},

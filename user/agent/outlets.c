@@ -75,16 +75,19 @@ static const struct page pages[] = {
     {NULL, NULL, NULL},
 };
 
-static int send_to_webhook(void *context, struct http *http, const cJSON *summary, struct http_answer *answer, struct error *error)
+static int send_to_webhook(void *context, struct http *http, const cJSON *summary, struct http_answer *answer,
+                           struct error *error)
 {
     const struct fleet_settings *settings = LOAD(((struct outlets *)context)->settings);
     struct webhook webhook = {settings->webhook, settings->webhook_token, settings->is_alertmanager};
 
-    return webhook.url ? webhook_send(&webhook, http, summary, answer, error) : error_set(error, ENOENT, "no webhook is set");
+    return webhook.url ? webhook_send(&webhook, http, summary, answer, error)
+                       : error_set(error, ENOENT, "no webhook is set");
 }
 
 /* An agent for one command may share its state directory with the node's, but not its messages. */
-static int prepare_webhook(struct outlets *outlets, const struct fleet_settings *settings, struct error *error)
+static int prepare_webhook(struct outlets *outlets, const struct fleet_settings *settings,
+                           struct error *error)
 {
     char name[32] = "webhook";
     struct courier_options options = {outlets->services->state_dir, name, send_to_webhook, outlets};
@@ -105,11 +108,13 @@ static int prepare_webhook(struct outlets *outlets, const struct fleet_settings 
 
 int outlets_change(struct outlets *outlets, const struct fleet_settings *settings, struct error *error)
 {
-    bool stays = outlets->exporter && settings->listen && strcmp(settings->listen, outlets->settings->listen) == 0;
+    bool stays =
+        outlets->exporter && settings->listen && strcmp(settings->listen, outlets->settings->listen) == 0;
     struct exporter *exporter = stays ? outlets->exporter : NULL;
     int result = prepare_webhook(outlets, settings, error);
 
-    if (result || (!stays && settings->listen && (result = exporter_new(settings->listen, pages, outlets, &exporter, error))))
+    if (result || (!stays && settings->listen &&
+                   (result = exporter_new(settings->listen, pages, outlets, &exporter, error))))
         return result;
     if (exporter && !outlets->exporter)
         herald_recall(outlets->herald);
@@ -126,7 +131,8 @@ int outlets_change(struct outlets *outlets, const struct fleet_settings *setting
 static int start(struct outlets *outlets, const struct fleet_settings *settings, struct error *error)
 {
     struct services *services = outlets->services;
-    struct cluster_options cluster = {settings->kube_api, settings->kube_credentials, settings->node, services->state_dir, settings->sets_condition};
+    struct cluster_options cluster = {settings->kube_api, settings->kube_credentials, settings->node,
+                                      services->state_dir, settings->sets_condition};
     int result;
 
     TEXT_COPY(outlets->node, settings->node);
@@ -136,13 +142,17 @@ static int start(struct outlets *outlets, const struct fleet_settings *settings,
         return error_errno(error, "--host-root %s", settings->host_root);
     if (!(services->census = census_new(settings->host_root)) || !(outlets->tally = tally_new()))
         return error_set(error, ENOMEM, "out of memory");
-    if (settings->has_kubernetes && (result = cluster_new(&cluster, services->census, &outlets->cluster, error)))
+    if (settings->has_kubernetes &&
+        (result = cluster_new(&cluster, services->census, &outlets->cluster, error)))
         return result;
-    outlets->herald = herald_new(&(struct herald_options){outlets->tally, outlets->cluster, services->store, !outlets->is_for_command});
-    return outlets->herald ? outlets_change(outlets, settings, error) : error_set(error, ENOMEM, "out of memory");
+    outlets->herald = herald_new(&(struct herald_options){outlets->tally, outlets->cluster, services->store,
+                                                          !outlets->is_for_command});
+    return outlets->herald ? outlets_change(outlets, settings, error)
+                           : error_set(error, ENOMEM, "out of memory");
 }
 
-int outlets_new(const struct settings *settings, struct services *services, struct outlets **outlets, struct error *error)
+int outlets_new(const struct settings *settings, struct services *services, struct outlets **outlets,
+                struct error *error)
 {
     struct outlets *made = calloc(1, sizeof(*made));
 

@@ -8,7 +8,8 @@
 struct outlets;
 
 /* Gives the services their census. All settings that are passed here must outlive the outlets. */
-int outlets_new(const struct settings *settings, struct services *services, struct outlets **outlets, struct error *error);
+int outlets_new(const struct settings *settings, struct services *services, struct outlets **outlets,
+                struct error *error);
 /* Once nothing more can be filed. */
 void outlets_free(struct outlets *outlets);
 struct docket_listener outlets_listener(struct outlets *outlets);

@@ -14,10 +14,10 @@ struct reading {
     const struct process_state *state;
 };
 
-#define READER(name, value) \
-    static double name(struct reading process) \
-    { \
-        return (double)(value); \
+#define READER(name, value)                                                                                  \
+    static double name(struct reading process)                                                               \
+    {                                                                                                        \
+        return (double)(value);                                                                              \
     }
 
 READER(allocations, process.state->memory.allocs)
@@ -40,7 +40,8 @@ static const struct {
     {"faultline_process_allocations_total", allocations, "Allocations through the driver."},
     {"faultline_process_frees_total", frees, "Frees through the driver."},
     {"faultline_process_refused_allocations_total", refusals, "Allocations that failed for lack of memory."},
-    {"faultline_process_allocator_seconds_total", allocator_seconds, "Time inside the driver's allocations and frees."},
+    {"faultline_process_allocator_seconds_total", allocator_seconds,
+     "Time inside the driver's allocations and frees."},
     {"faultline_process_waits_total", waits, "Synchronizes and copies that succeeded."},
     {"faultline_process_errors_total", errors, "Driver calls that failed."},
     {"faultline_process_overflows_total", overflows, "Arithmetic overflows that the device reported."},
@@ -118,6 +119,7 @@ void process_metrics_write(FILE *out, struct holders *holders)
             fwrite(sheet->text.data, 1, sheet->text.size, out);
         buffer_free(&sheet->text);
     }
-    exposition_heading(out, "faultline_watched_processes", "Processes with a driver mapped; the first 1024 have series.");
+    exposition_heading(out, "faultline_watched_processes",
+                       "Processes with a driver mapped; the first 1024 have series.");
     exposition_sample(out, "faultline_watched_processes", "", (double)sheets.count);
 }

@@ -12,8 +12,8 @@ struct reloads {
 static void warn_unless_live(const char *name)
 {
     static const char *const live[] = {
-        "escalate",   "pod-escalate", "debugger", "image-debugger", "max-pause",          "repeat-for",
-        "hang-after", "skip-steps",   "quota",    "leak-steps",     "profile-on-anomaly", "stderr-tail",
+        "escalate",   "pod-escalate", "debugger",       "image-debugger", "max-pause",          "repeat-for",
+        "hang-after", "skip-steps",   "quota",          "leak-steps",     "profile-on-anomaly", "stderr-tail",
         "listen",     "webhook",      "webhook-format", "webhook-token",
     };
 
@@ -32,7 +32,8 @@ void reload_tune(struct services *services, const struct settings *settings)
     services->keeps_stderr = settings->keeps_stderr;
 }
 
-/* Each of the two steps that can fail changes nothing when it does; the first is undone if the second fails. */
+/* Each of the two steps that can fail changes nothing when it does; the first is undone if the second fails.
+ */
 static int put_in_force(const struct settings *fresh, const struct settings *old, struct services *services,
                         struct outlets *outlets, struct error *error)
 {

@@ -16,7 +16,7 @@ struct services {
     struct store *store;
     struct docket *docket;
     struct holders *holders;
-    struct census *census; /* NULL in a recording */
+    struct census *census;     /* NULL in a recording */
     struct recorder *recorder; /* with one, nothing is judged and nothing is stored */
     struct logbook logbook;
     const char *state_dir;

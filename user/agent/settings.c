@@ -191,7 +191,8 @@ static int set_listen(struct settings *settings, const char *value, struct error
 /* A webhook's URL is often its secret, so no message repeats one. */
 static int set_url(char **slot, const char *value, struct error *error)
 {
-    const char *host = text_starts(value, "http://") || text_starts(value, "https://") ? strchr(value, '/') + 2 : "";
+    const char *host =
+        text_starts(value, "http://") || text_starts(value, "https://") ? strchr(value, '/') + 2 : "";
 
     if (!*host || *host == '/' || strpbrk(value, " \t"))
         return error_set(error, EINVAL, "give a URL that starts with http:// or https:// and has no spaces");
@@ -286,7 +287,8 @@ static const struct option {
     {"kube-api", "URL", NULL, set_kube_api, "the API server, if not the one that a pod is given"},
     {"kube-credentials", "DIR", NULL, set_kube_credentials, "holds token and ca.crt, if not the pod's own"},
     {"node-condition", "on|off", "on", set_node_condition, "mark the Kubernetes node after a hardware fault"},
-    {"pod-escalate", "STEPS", NULL, set_pod_escalate, "what a pod's annotation may ask for beyond --escalate"},
+    {"pod-escalate", "STEPS", NULL, set_pod_escalate,
+     "what a pod's annotation may ask for beyond --escalate"},
     {"host-root", "DIR", "/", set_host_root, "where the container runtimes' files are found"},
     {"state-dir", "DIR", DEFAULT_STATE_DIR, set_state_dir, "where incidents are kept"},
     {"quota", "SIZE", "256M", set_quota, "the most that stored incidents may take"},
@@ -395,11 +397,13 @@ int settings_read(struct settings *settings, char **argv, struct error *error)
     if (settings->cgroup && settings->command)
         return error_set(error, EINVAL, "give --cgroup or a command, not both");
     settings->escalation.debugger.named = settings->debugger;
-    settings->escalation.enabled = (settings->escalation.steps | settings->escalation.pod_steps) & LADDER_FATAL;
+    settings->escalation.enabled =
+        (settings->escalation.steps | settings->escalation.pod_steps) & LADDER_FATAL;
     return 0;
 }
 
-void settings_visit_changes(const struct settings *a, const struct settings *b, void (*visit)(const char *name))
+void settings_visit_changes(const struct settings *a, const struct settings *b,
+                            void (*visit)(const char *name))
 {
     for (size_t i = 0; i < COUNT(options); i++)
         if (a->digests[i] != b->digests[i])

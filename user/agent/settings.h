@@ -51,6 +51,7 @@ int settings_read(struct settings *settings, char **argv, struct error *error);
 /* Apart from the rest, so that incidents can be read where the debugger is gone. */
 int settings_check_debugger(const struct settings *settings, struct error *error);
 /* Gives the name of each option that has another value in one than in the other. */
-void settings_visit_changes(const struct settings *a, const struct settings *b, void (*visit)(const char *name));
+void settings_visit_changes(const struct settings *a, const struct settings *b,
+                            void (*visit)(const char *name));
 void settings_free(struct settings *settings);
 void settings_print_flags(FILE *out);

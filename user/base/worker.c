@@ -51,7 +51,8 @@ bool worker_rest(struct worker *worker, uint64_t until)
 {
     eventfd_t rings;
 
-    if (!worker_deadline(worker) && poll(&(struct pollfd){.fd = worker->bell, .events = POLLIN}, 1, clock_poll_timeout(until)) > 0)
+    if (!worker_deadline(worker) &&
+        poll(&(struct pollfd){.fd = worker->bell, .events = POLLIN}, 1, clock_poll_timeout(until)) > 0)
         eventfd_read(worker->bell, &rings);
     return !worker_deadline(worker);
 }

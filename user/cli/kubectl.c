@@ -18,8 +18,10 @@
 static const char usage[] =
     "Usage: kubectl faultline why [JOB] [--threads] [--json] [FLAGS OF KUBECTL]\n\n"
     "Merges the summaries that the agents put on a job's pods as Events, and names the first failure across\n"
-    "nodes. JOB is a workload (llama, or job/llama), a pod or an incident's id; with none, the job that failed\n"
-    "last. It needs only the right to list Events. --threads lists every node. -n, --context, --kubeconfig and\n"
+    "nodes. JOB is a workload (llama, or job/llama), a pod or an incident's id; with none, the job that "
+    "failed\n"
+    "last. It needs only the right to list Events. --threads lists every node. -n, --context, --kubeconfig "
+    "and\n"
     "any --FLAG=VALUE go to kubectl.\n\n"
     "Examples:\n"
     "  kubectl faultline why llama-ft -n ml\n"
@@ -34,8 +36,9 @@ struct request {
 
 static bool takes_value(const char *word)
 {
-    static const char *const flags[] = {"-n", "--namespace", "--context", "--kubeconfig", "--cluster", "--user",
-                                        "--as", "--as-group", "--token", "-s", "--server", "--request-timeout"};
+    static const char *const flags[] = {"-n",        "--namespace", "--context", "--kubeconfig",
+                                        "--cluster", "--user",      "--as",      "--as-group",
+                                        "--token",   "-s",          "--server",  "--request-timeout"};
 
     for (size_t i = 0; i < COUNT(flags); i++)
         if (strcmp(word, flags[i]) == 0)
@@ -72,7 +75,9 @@ static int read_words(struct request *request, char **words, struct error *error
             return error_set(error, EINVAL, "unexpected argument \"%s\"; see kubectl faultline --help", word);
         }
     }
-    return has_command || request->wants_help ? 0 : error_set(error, EINVAL, "a command is needed: kubectl faultline why [JOB]");
+    return has_command || request->wants_help
+               ? 0
+               : error_set(error, EINVAL, "a command is needed: kubectl faultline why [JOB]");
 }
 
 /* kubectl knows every way to log in, and says itself what went wrong. */
@@ -98,15 +103,16 @@ static int list_events(const struct request *request, struct buffer *output, str
     close_fd(&reader);
     if (waitpid(pid, &status, 0) == pid && !status && !result)
         return 0;
-    return error_set(error, EIO, "kubectl could not list the Events%s", result == -EFBIG ? ": there are too many" : "");
+    return error_set(error, EIO, "kubectl could not list the Events%s",
+                     result == -EFBIG ? ": there are too many" : "");
 }
 
 static bool is_named(const cJSON *summary, const char *key)
 {
     const cJSON *process = json_member(summary, "process");
     const char *workload = json_text(process, "workload");
-    const char *names[] = {workload, text_basename(workload), json_text(process, "job"), json_text(process, "pod"),
-                           json_text(summary, "id")};
+    const char *names[] = {workload, text_basename(workload), json_text(process, "job"),
+                           json_text(process, "pod"), json_text(summary, "id")};
 
     if (strncasecmp(key, "pod/", strlen("pod/")) == 0)
         return strcmp(text_basename(key), json_text(process, "pod")) == 0;
@@ -119,7 +125,8 @@ static bool is_named(const cJSON *summary, const char *key)
 static bool is_same_job(const cJSON *a, const cJSON *b)
 {
     return strcmp(summary_job(a), summary_job(b)) == 0 &&
-           strcmp(json_text(json_member(a, "process"), "namespace"), json_text(json_member(b, "process"), "namespace")) == 0;
+           strcmp(json_text(json_member(a, "process"), "namespace"),
+                  json_text(json_member(b, "process"), "namespace")) == 0;
 }
 
 /* The latest summary that has the name stands for its whole job. */
@@ -154,7 +161,8 @@ static int explain(const struct request *request, struct error *error)
     AUTO_JSON cJSON *summaries = events_read_summaries(list);
     AUTO_JSON cJSON *job = select_job(summaries, request->key);
     if (!job) {
-        log_line("no Event in this namespace tells of an incident%s%s; Events last an hour, and `faultline why` on the node has the rest",
+        log_line("no Event in this namespace tells of an incident%s%s; Events last an hour, and `faultline "
+                 "why` on the node has the rest",
                  request->key ? " of " : "", request->key ? request->key : "");
         return request->key ? EXIT_USAGE : EXIT_FAILURE;
     }
@@ -171,7 +179,8 @@ static int explain(const struct request *request, struct error *error)
 
 int command_kubectl(char **argv)
 {
-    struct request request = {.words = {"kubectl", "get", "events", "--output=json", "--selector", EVENTS_LABEL}};
+    struct request request = {
+        .words = {"kubectl", "get", "events", "--output=json", "--selector", EVENTS_LABEL}};
     struct error error;
 
     while (request.words[request.count])

@@ -99,7 +99,9 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
 
-    int status = is_vram_excep ? command_vram_excep(argv) : is_plugin ? command_kubectl(argv) : dispatch(argv);
+    int status = is_vram_excep ? command_vram_excep(argv)
+                 : is_plugin   ? command_kubectl(argv)
+                               : dispatch(argv);
 
     if (fflush(stdout) || ferror(stdout)) {
         log_line("cannot write the output: %s", strerror(errno));

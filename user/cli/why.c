@@ -28,8 +28,11 @@ static int merge_bundles(struct reader *reader, struct error *error)
     for (size_t i = 0; i <= reader->more_key_count; i++) {
         const char *path = i ? reader->more_keys[i - 1] : reader->key;
         AUTO_JSON cJSON *incident = NULL;
-        int result = names_a_bundle(path) ? bundle_read(path, &incident, error)
-                                          : error_set(error, EINVAL, "unexpected argument \"%s\": give one key, or several bundles", i ? path : *reader->more_keys);
+        int result =
+            names_a_bundle(path)
+                ? bundle_read(path, &incident, error)
+                : error_set(error, EINVAL, "unexpected argument \"%s\": give one key, or several bundles",
+                            i ? path : *reader->more_keys);
         if (result)
             return result;
         if (!json_time(incident, "time"))
@@ -68,18 +71,19 @@ static int explain(struct reader *reader, struct error *error)
 int command_why(char **argv)
 {
     struct reader reader = {
-        .usage = "Usage: faultline why [ID|PID|POD|JOB|CONTAINER|BUNDLE...] [--threads] [--json] [--state-dir "
-                 "DIR]\n\n"
-                 "Explains the latest incident that matches, the latest of all, or the one in a bundle. "
-                 "--threads\n"
-                 "adds every process, thread and frame. The agent need not be running. With several bundles,\n"
-"one from each node of a job, it names the first failure among them.\n\n"
-                 "Examples:\n"
-                 "  faultline why\n"
-                 "  faultline why 88121 --threads\n"
-                 "  faultline why llama-ft-0 --json\n"
-                 "  faultline why faultline-7f3a91c2d04e.tar.gz\n"
-"  faultline why bundles/*.tar.gz",
+        .usage =
+            "Usage: faultline why [ID|PID|POD|JOB|CONTAINER|BUNDLE...] [--threads] [--json] [--state-dir "
+            "DIR]\n\n"
+            "Explains the latest incident that matches, the latest of all, or the one in a bundle. "
+            "--threads\n"
+            "adds every process, thread and frame. The agent need not be running. With several bundles,\n"
+            "one from each node of a job, it names the first failure among them.\n\n"
+            "Examples:\n"
+            "  faultline why\n"
+            "  faultline why 88121 --threads\n"
+            "  faultline why llama-ft-0 --json\n"
+            "  faultline why faultline-7f3a91c2d04e.tar.gz\n"
+            "  faultline why bundles/*.tar.gz",
         .takes = TAKES_KEY | TAKES_MORE_KEYS | TAKES_THREADS,
         .read = explain,
     };

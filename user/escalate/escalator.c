@@ -73,7 +73,8 @@ void escalator_free(struct escalator *escalator)
     free(escalator);
 }
 
-int escalator_change(struct escalator *escalator, const struct escalator_options *options, struct error *error)
+int escalator_change(struct escalator *escalator, const struct escalator_options *options,
+                     struct error *error)
 {
     struct hold_fds fds = kernel_hold_fds(escalator->kernel);
     uint64_t max_pause = escalator->guard ? escalator->options.max_pause : options->max_pause;
@@ -149,8 +150,7 @@ void escalator_arm(struct escalator *escalator, const struct target *target, str
     if (!options_for(escalator, custody).enabled)
         return escalator_disarm(escalator, target, custody);
     /* No signal may reach a process while it writes a core. */
-    if (target->pidfd < 0 ||
-        (target->identity.arming.dumps && !target->identity.arming.waits))
+    if (target->pidfd < 0 || (target->identity.arming.dumps && !target->identity.arming.waits))
         return;
     custody->spared = !custody->armed && !within_limit(escalator, target, false);
     custody->armed = !custody->spared;
@@ -167,7 +167,8 @@ void escalator_disarm(struct escalator *escalator, const struct target *target, 
 
 static const char *why_off(const struct custody *custody)
 {
-    return custody->wished_steps == LADDER_OFF ? "its pod's annotation turns escalation off" : "escalation is off";
+    return custody->wished_steps == LADDER_OFF ? "its pod's annotation turns escalation off"
+                                               : "escalation is off";
 }
 
 static const char *obstacle(struct escalator *escalator, const struct target *target,
@@ -319,8 +320,7 @@ void escalator_stake_out(struct escalator *escalator, const struct target *targe
                                .ticket = custody->ticket};
     struct candidate candidate;
 
-    if (!find_cuda_gdb(escalator, options.debugger.allow_image ? target->root : -1, &candidate,
-                       catch))
+    if (!find_cuda_gdb(escalator, options.debugger.allow_image ? target->root : -1, &candidate, catch))
         return;
     bool has_room = __atomic_add_fetch(&escalator->debuggers, 1, __ATOMIC_RELAXED) <= MAX_DEBUGGERS;
     if (!options.enabled)
@@ -332,8 +332,8 @@ void escalator_stake_out(struct escalator *escalator, const struct target *targe
     else if (until && target_handles(target, SIGCONT))
         skip(&catch->report, why_not_held[HOLD_HANDLES_SIGCONT]);
     else
-        stakeout_run(&(struct stakeout){.until = until, .most_pause = options.device_pause}, job,
-                     &candidate, catch);
+        stakeout_run(&(struct stakeout){.until = until, .most_pause = options.device_pause}, job, &candidate,
+                     catch);
     __atomic_sub_fetch(&escalator->debuggers, 1, __ATOMIC_RELAXED);
     if (escalator->guard)
         guard_drop_wire(escalator->guard, target->who.pid, custody->ticket);
@@ -363,7 +363,8 @@ void escalator_note_fault(struct escalator *escalator, const struct target *targ
     pthread_mutex_unlock(&escalator->lock);
 }
 
-uint64_t escalator_take_repeat(struct escalator *escalator, const struct target *target, const struct custody *custody)
+uint64_t escalator_take_repeat(struct escalator *escalator, const struct target *target,
+                               const struct custody *custody)
 {
     if (!(options_for(escalator, custody).steps & LADDER_REPEAT))
         return 0;

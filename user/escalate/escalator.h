@@ -6,7 +6,7 @@
 #include "escalate/stakeout.h"
 
 struct escalator_options {
-    bool enabled; /* some process may be held */
+    bool enabled;       /* some process may be held */
     unsigned steps;     /* enum ladder_step */
     unsigned pod_steps; /* those from which a pod may choose */
     uint64_t repeat_span;
@@ -24,7 +24,8 @@ void escalator_free(struct escalator *escalator);
 /* For the thread that made it, every so often. If true, all processes must be armed again. */
 bool escalator_check_guard(struct escalator *escalator);
 /* For the same thread. A new --max-pause waits until no debugger runs. */
-int escalator_change(struct escalator *escalator, const struct escalator_options *options, struct error *error);
+int escalator_change(struct escalator *escalator, const struct escalator_options *options,
+                     struct error *error);
 /* Cuts running debuggers short and starts no more. */
 void escalator_wind_down(struct escalator *escalator);
 
@@ -68,4 +69,5 @@ bool escalator_may_disturb_hangs(struct escalator *escalator, const struct custo
 
 void escalator_note_fault(struct escalator *escalator, const struct target *target, bool has_device_state);
 /* With --escalate repeat, until when a new process may have a debugger ahead of its fault; else zero. */
-uint64_t escalator_take_repeat(struct escalator *escalator, const struct target *target, const struct custody *custody);
+uint64_t escalator_take_repeat(struct escalator *escalator, const struct target *target,
+                               const struct custody *custody);

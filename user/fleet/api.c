@@ -18,18 +18,21 @@ static void name_node(struct api_server *server, const char *node)
         *letter = (char)tolower((unsigned char)*letter);
 }
 
-int api_locate(struct api_server *server, const char *url, const char *credentials, const char *node, struct error *error)
+int api_locate(struct api_server *server, const char *url, const char *credentials, const char *node,
+               struct error *error)
 {
     const char *host = getenv("KUBERNETES_SERVICE_HOST");
     const char *port = getenv("KUBERNETES_SERVICE_PORT") ?: "443";
 
     *server = (struct api_server){0};
     if (!url && !host)
-        return error_set(error, EINVAL, "--kubernetes: this is not a pod, so give --kube-api and --kube-credentials");
+        return error_set(error, EINVAL,
+                         "--kubernetes: this is not a pod, so give --kube-api and --kube-credentials");
     if (url)
         TEXT_COPY(server->url, url);
     else
-        snprintf(server->url, sizeof(server->url), strchr(host, ':') ? "https://[%s]:%s" : "https://%s:%s", host, port);
+        snprintf(server->url, sizeof(server->url), strchr(host, ':') ? "https://[%s]:%s" : "https://%s:%s",
+                 host, port);
     for (size_t length = strlen(server->url); server->url[length - 1] == '/';)
         server->url[--length] = '\0';
     snprintf(server->token_file, sizeof(server->token_file), "%s/token", credentials ?: POD_CREDENTIALS);
@@ -42,8 +45,8 @@ int api_locate(struct api_server *server, const char *url, const char *credentia
     return 0;
 }
 
-int api_send(const struct api_server *server, struct http *http, struct http_request request, struct http_answer *answer,
-             struct error *error)
+int api_send(const struct api_server *server, struct http *http, struct http_request request,
+             struct http_answer *answer, struct error *error)
 {
     char url[2048];
 

@@ -12,7 +12,8 @@ struct api_server {
 };
 
 /* Any may be NULL: the server and credentials are then a pod's own, and the node is named after the host. */
-int api_locate(struct api_server *server, const char *url, const char *credentials, const char *node, struct error *error);
+int api_locate(struct api_server *server, const char *url, const char *credentials, const char *node,
+               struct error *error);
 /* The request's URL is only the path. */
-int api_send(const struct api_server *server, struct http *http, struct http_request request, struct http_answer *answer,
-             struct error *error);
+int api_send(const struct api_server *server, struct http *http, struct http_request request,
+             struct http_answer *answer, struct error *error);

@@ -69,7 +69,8 @@ static void forget_pod(void *table, void *item)
 {
     const struct pod_record *record = item;
 
-    if (record->gone_at && (clock_now() - record->gone_at > REMEMBER_FOR || table_count(table) >= MAX_RECORDS))
+    if (record->gone_at &&
+        (clock_now() - record->gone_at > REMEMBER_FOR || table_count(table) >= MAX_RECORDS))
         table_remove(table, item);
 }
 
@@ -161,7 +162,8 @@ void census_look_up(struct census *census, const char *container)
     if (look_up) {
         TEXT_COPY(look_up->container.id, container);
         mailbox_post(&census->mailbox, &look_up->letter);
-        while (!record->is_read && !pthread_cond_clockwait(&census->has_read, &census->lock, CLOCK_MONOTONIC, &deadline))
+        while (!record->is_read &&
+               !pthread_cond_clockwait(&census->has_read, &census->lock, CLOCK_MONOTONIC, &deadline))
             continue;
     }
     pthread_mutex_unlock(&census->lock);
@@ -178,7 +180,8 @@ static void match_by_name(void *context, void *item)
     const struct pod_record *record = item;
 
     if (strcmp(record->pod.name, search->identity->pod) == 0 &&
-        strcmp(record->pod.namespace, search->identity->namespace) == 0 && (!search->found || !record->gone_at))
+        strcmp(record->pod.namespace, search->identity->namespace) == 0 &&
+        (!search->found || !record->gone_at))
         search->found = record;
 }
 
@@ -223,14 +226,16 @@ void census_note_pod(struct census *census, const cJSON *object, bool is_deleted
     table_visit(census->pods, forget_pod, census->pods);
     struct pod_record *record = *pod.uid ? table_obtain(census->pods, pod.uid) : NULL;
     bool is_news = record && (!*record->pod.name || record->pod.wishes.opts_out != pod.wishes.opts_out ||
-                              record->pod.wishes.steps != pod.wishes.steps || record->pod.is_misspelt != pod.is_misspelt);
+                              record->pod.wishes.steps != pod.wishes.steps ||
+                              record->pod.is_misspelt != pod.is_misspelt);
     if (record)
         *record = (struct pod_record){.pod = pod, .gone_at = is_deleted ? clock_now() : 0};
     pod_visit_containers(&pod, object, note_container, census);
     pthread_mutex_unlock(&census->lock);
     if (is_news && pod.is_misspelt)
         log_line("pod %s/%s has an annotation that is not understood, so it is never held: " ANNOTATION_WATCH
-                 " is true or false, and " ANNOTATION_ESCALATE " is as --escalate", pod.namespace, pod.name);
+                 " is true or false, and " ANNOTATION_ESCALATE " is as --escalate",
+                 pod.namespace, pod.name);
     if (is_news)
         eventfd_write(census->changes, 1);
 }

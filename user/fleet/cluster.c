@@ -35,8 +35,10 @@ static void complete(struct cluster *cluster, cJSON *summary)
     TEXT_COPY(identity.pod, json_text(process, "pod"));
     census_identify(cluster->census, &identity);
 
-    const char *const members[][2] = {{"namespace", identity.namespace}, {"pod", identity.pod},
-                                      {"pod_uid", identity.pod_uid}, {"workload", identity.owner}};
+    const char *const members[][2] = {{"namespace", identity.namespace},
+                                      {"pod", identity.pod},
+                                      {"pod_uid", identity.pod_uid},
+                                      {"workload", identity.owner}};
     for (size_t i = 0; i < COUNT(members); i++) {
         cJSON_DeleteItemFromObjectCaseSensitive(process, members[i][0]);
         json_add_text(process, members[i][0], members[i][1]);
@@ -49,20 +51,23 @@ static void complete(struct cluster *cluster, cJSON *summary)
     json_add_integer(clock, "error_ms", (int64_t)(skew.error / MILLISECOND) + 1);
 }
 
-static int send_object(struct cluster *cluster, struct http *http, const char *path, const cJSON *object, bool is_patch,
-                       struct http_answer *answer, struct error *error)
+static int send_object(struct cluster *cluster, struct http *http, const char *path, const cJSON *object,
+                       bool is_patch, struct http_answer *answer, struct error *error)
 {
     AUTO_FREE char *body = cJSON_PrintUnformatted(object);
     struct http_request request = {.method = is_patch ? "PATCH" : "POST",
                                    .url = path,
                                    .body = body,
-                                   .content_type = is_patch ? "application/strategic-merge-patch+json" : NULL};
-    int result = body ? api_send(&cluster->server, http, request, answer, error) : error_set(error, ENOMEM, "out of memory");
+                                   .content_type =
+                                       is_patch ? "application/strategic-merge-patch+json" : NULL};
+    int result = body ? api_send(&cluster->server, http, request, answer, error)
+                      : error_set(error, ENOMEM, "out of memory");
 
     return answer->status == 400 || answer->status == 413 || answer->status == 422 ? -EBADMSG : result;
 }
 
-static int send_event(void *context, struct http *http, const cJSON *message, struct http_answer *answer, struct error *error)
+static int send_event(void *context, struct http *http, const cJSON *message, struct http_answer *answer,
+                      struct error *error)
 {
     struct cluster *cluster = context;
     AUTO_JSON cJSON *summary = cJSON_Duplicate(message, true);
@@ -70,12 +75,14 @@ static int send_event(void *context, struct http *http, const cJSON *message, st
     char path[256];
 
     complete(cluster, summary);
-    if (json_member(process, "pod_uid") && !json_member(process, "namespace") && !pod_watch_is_connected(cluster->pods))
+    if (json_member(process, "pod_uid") && !json_member(process, "namespace") &&
+        !pod_watch_is_connected(cluster->pods))
         return error_set(error, EAGAIN, "its pod's name is not known until the API server answers");
 
     AUTO_JSON cJSON *event = events_write(summary, cluster->server.node);
     const cJSON *metadata = json_member(event, "metadata");
-    int length = snprintf(path, sizeof(path), "/api/v1/namespaces/%.63s/events", json_text(metadata, "namespace"));
+    int length =
+        snprintf(path, sizeof(path), "/api/v1/namespaces/%.63s/events", json_text(metadata, "namespace"));
     int result = send_object(cluster, http, path, event, false, answer, error);
 
     if (answer->status == 404 || (answer->status == 403 && strstr(answer->body, "NamespaceTerminating")))
@@ -86,7 +93,8 @@ static int send_event(void *context, struct http *http, const cJSON *message, st
     return send_object(cluster, http, path, event, true, answer, error);
 }
 
-static int send_condition(void *context, struct http *http, const cJSON *message, struct http_answer *answer, struct error *error)
+static int send_condition(void *context, struct http *http, const cJSON *message, struct http_answer *answer,
+                          struct error *error)
 {
     struct cluster *cluster = context;
     AUTO_JSON cJSON *patch = events_write_condition(message);
@@ -111,11 +119,13 @@ static void clear_condition_once_a_boot(struct cluster *cluster, const char *sta
         (!file_read(AT_FDCWD, path, 64, &cleared) && strcmp(boot.data, cleared.data) == 0) ||
         !courier_post(cluster->condition, CONDITION_KEY, all_is_well))
         return;
-    if (draft_open(&draft, path, 0600, &error) || fputs(boot.data, draft.stream) < 0 || draft_commit(&draft, &error))
+    if (draft_open(&draft, path, 0600, &error) || fputs(boot.data, draft.stream) < 0 ||
+        draft_commit(&draft, &error))
         log_line("the next agent will clear the node's condition again: cannot write %s", path);
 }
 
-int cluster_new(const struct cluster_options *options, struct census *census, struct cluster **cluster, struct error *error)
+int cluster_new(const struct cluster_options *options, struct census *census, struct cluster **cluster,
+                struct error *error)
 {
     struct cluster *made = calloc(1, sizeof(*made));
     struct courier_options events = {options->state_dir, "events", send_event, made};
@@ -127,7 +137,8 @@ int cluster_new(const struct cluster_options *options, struct census *census, st
     made->census = census;
     if ((result = api_locate(&made->server, options->url, options->credentials, options->node, error)) ||
         (result = pod_watch_new(&made->server, census, &made->pods, error)) ||
-        (result = skew_new(&made->server, &made->skew, error)) || (result = courier_new(&events, &made->events, error)) ||
+        (result = skew_new(&made->server, &made->skew, error)) ||
+        (result = courier_new(&events, &made->events, error)) ||
         (options->sets_condition && (result = courier_new(&condition, &made->condition, error)))) {
         cluster_free(made);
         return result;
@@ -157,7 +168,8 @@ void cluster_post_event(struct cluster *cluster, const cJSON *summary)
     bool has_pod = json_member(process, "namespace") || json_member(process, "pod_uid");
     char key[64];
 
-    snprintf(key, sizeof(key), "%s-%016" PRIx64, json_text(summary, "id"), text_hash(HASH_START, has_pod ? pod : ""));
+    snprintf(key, sizeof(key), "%s-%016" PRIx64, json_text(summary, "id"),
+             text_hash(HASH_START, has_pod ? pod : ""));
     if (has_pod || summary_is_hardware(summary))
         courier_post(cluster->events, key, summary);
 }
@@ -170,8 +182,9 @@ void cluster_post_condition(struct cluster *cluster, const cJSON *summary)
 
 struct cluster_health cluster_health(struct cluster *cluster)
 {
-    struct cluster_health health = {
-        .is_connected = pod_watch_is_connected(cluster->pods), .events = cluster->events, .condition = cluster->condition};
+    struct cluster_health health = {.is_connected = pod_watch_is_connected(cluster->pods),
+                                    .events = cluster->events,
+                                    .condition = cluster->condition};
 
     health.knows_skew = skew_read(cluster->skew, &health.skew);
     return health;

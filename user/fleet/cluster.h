@@ -13,7 +13,8 @@ struct cluster_options {
 
 struct cluster;
 
-int cluster_new(const struct cluster_options *options, struct census *census, struct cluster **cluster, struct error *error);
+int cluster_new(const struct cluster_options *options, struct census *census, struct cluster **cluster,
+                struct error *error);
 void cluster_free(struct cluster *cluster);
 
 /* Both block on the disk alone. A summary with no pod makes an Event only if it is about the hardware. */

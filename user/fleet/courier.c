@@ -41,7 +41,9 @@ static uint64_t deliver(struct courier *courier, struct parcel *parcel)
     AUTO_JSON cJSON *message = outbox_take(courier->outbox, parcel);
     struct error error = {"its file is damaged"};
     struct http_answer answer = {0};
-    int result = message ? courier->options.send(courier->options.context, courier->http, message, &answer, &error) : -EBADMSG;
+    int result =
+        message ? courier->options.send(courier->options.context, courier->http, message, &answer, &error)
+                : -EBADMSG;
 
     if (result && result != -EBADMSG) {
         count(&courier->counts.failures, 1);
@@ -92,7 +94,8 @@ static void *work(void *context)
 
     while (worker_rest(&courier->worker, make_round(courier, false)))
         continue;
-    for (uint64_t next; clock_now() < worker_deadline(&courier->worker) && (next = make_round(courier, true));)
+    for (uint64_t next;
+         clock_now() < worker_deadline(&courier->worker) && (next = make_round(courier, true));)
         clock_sleep(clock_poll_timeout(next) * MILLISECOND);
     return NULL;
 }
@@ -106,7 +109,8 @@ int courier_new(const struct courier_options *options, struct courier **courier,
     made->options = *options;
     TEXT_COPY(made->name, options->name);
 
-    int result = outbox_open(options->state_dir, options->name, &made->outbox, error) ?: http_new(&made->worker, &made->http, error);
+    int result = outbox_open(options->state_dir, options->name, &made->outbox, error)
+                     ?: http_new(&made->worker, &made->http, error);
     if (!result && (result = worker_start(&made->worker, work, made)))
         error_format(error, "cannot start a thread");
     if (result)
@@ -139,7 +143,8 @@ bool courier_post(struct courier *courier, const char *key, const cJSON *message
     int result = outbox_put(courier->outbox, key, message, &error);
 
     if (result)
-        log_line("%s: a message is lost: %s", courier->name, result > 0 ? "the oldest made room in the outbox" : error.text);
+        log_line("%s: a message is lost: %s", courier->name,
+                 result > 0 ? "the oldest made room in the outbox" : error.text);
     count(&courier->counts.dropped, result != 0);
     worker_wake(&courier->worker);
     return result >= 0;

@@ -24,7 +24,8 @@ static void add_reason(cJSON *event, const cJSON *summary)
 
     for (const char *letter = kind; *letter && length < sizeof(reason) - 1; letter++)
         if (*letter != '_')
-            reason[length++] = (char)(letter == kind || letter[-1] == '_' ? toupper((unsigned char)*letter) : *letter);
+            reason[length++] =
+                (char)(letter == kind || letter[-1] == '_' ? toupper((unsigned char)*letter) : *letter);
     json_add_text(event, "reason", reason);
 }
 
@@ -33,8 +34,9 @@ static void add_message(cJSON *object, const cJSON *summary)
     const char *cause = json_text(summary, "summary");
     char text[2 * LONGEST_MESSAGE];
 
-    snprintf(text, sizeof(text), "%.*s Blame: %s. %s (faultline why %s)", (int)text_prefix(cause, LONGEST_CAUSE), cause,
-             json_text(summary, "blame"), json_text(summary, "advice"), json_text(summary, "id"));
+    snprintf(text, sizeof(text), "%.*s Blame: %s. %s (faultline why %s)",
+             (int)text_prefix(cause, LONGEST_CAUSE), cause, json_text(summary, "blame"),
+             json_text(summary, "advice"), json_text(summary, "id"));
     text[text_prefix(text, LONGEST_MESSAGE)] = '\0';
     json_add_text(object, "message", text);
 }
@@ -56,14 +58,16 @@ static void add_subject(cJSON *event, const cJSON *process, const char *node)
 
 cJSON *events_write(const cJSON *summary, const char *node)
 {
-    const cJSON *process = json_member(json_member(summary, "process"), "namespace") ? json_member(summary, "process") : NULL;
+    const cJSON *process =
+        json_member(json_member(summary, "process"), "namespace") ? json_member(summary, "process") : NULL;
     AUTO_FREE char *text = cJSON_PrintUnformatted(summary);
     cJSON *event = cJSON_CreateObject();
     cJSON *metadata = cJSON_AddObjectToObject(event, "metadata");
     cJSON *source = cJSON_AddObjectToObject(event, "source");
     char name[64];
 
-    snprintf(name, sizeof(name), "faultline-%s.%08x", json_text(summary, "id"), (unsigned)text_hash(HASH_START, json_text(process, "pod")));
+    snprintf(name, sizeof(name), "faultline-%s.%08x", json_text(summary, "id"),
+             (unsigned)text_hash(HASH_START, json_text(process, "pod")));
     json_add_text(event, "apiVersion", "v1");
     json_add_text(event, "kind", "Event");
     json_add_text(metadata, "name", name);
@@ -96,7 +100,8 @@ cJSON *events_read_summaries(const cJSON *list)
         cJSON_DeleteItemFromObjectCaseSensitive(summary, "bundle");
         if (json_number(summary, "schema") > INCIDENT_SCHEMA)
             log_line("passing over incident %s, which a newer faultline wrote", json_text(summary, "id"));
-        if (!json_time(summary, "time") || json_number(summary, "schema") > INCIDENT_SCHEMA || !cJSON_AddItemToArray(summaries, summary))
+        if (!json_time(summary, "time") || json_number(summary, "schema") > INCIDENT_SCHEMA ||
+            !cJSON_AddItemToArray(summaries, summary))
             cJSON_Delete(summary);
     }
     return summaries;
@@ -107,7 +112,8 @@ cJSON *events_write_condition(const cJSON *summary)
     bool is_fault = json_member(summary, "id");
     uint64_t now = clock_to_wall(clock_now());
     cJSON *patch = cJSON_CreateObject();
-    cJSON *condition = json_append_object(cJSON_AddArrayToObject(cJSON_AddObjectToObject(patch, "status"), "conditions"));
+    cJSON *condition =
+        json_append_object(cJSON_AddArrayToObject(cJSON_AddObjectToObject(patch, "status"), "conditions"));
 
     json_add_text(condition, "type", CONDITION);
     json_add_text(condition, "status", is_fault ? "True" : "False");

@@ -117,7 +117,8 @@ static void announce(struct herald *herald, const cJSON *incident, unsigned revi
     struct said *said = recall_said(herald, json_text(incident, "id"));
     AUTO_JSON cJSON *summary = summary_of(incident, NULL, false);
     const cJSON *processes = json_member(incident, "processes");
-    uint64_t verdict = hash_place(text_hash(text_hash(HASH_START + revision, json_text(summary, "summary")), json_text(summary, "blame")),
+    uint64_t verdict = hash_place(text_hash(text_hash(HASH_START + revision, json_text(summary, "summary")),
+                                            json_text(summary, "blame")),
                                   json_member(summary, "process"));
     uint64_t pods = verdict;
     const cJSON *process;
@@ -162,7 +163,8 @@ static bool read_change(void *context, struct letter *letter)
         __atomic_sub_fetch(&herald->backlog_bytes, strlen(text), __ATOMIC_RELAXED);
     if (incident)
         announce(herald, incident, change->revision);
-    if (!text && store_since(herald->options.store, clock_to_wall(clock_now()) - TALLY_SPAN, recall_one, herald, &error) < 0)
+    if (!text && store_since(herald->options.store, clock_to_wall(clock_now()) - TALLY_SPAN, recall_one,
+                             herald, &error) < 0)
         log_line("the metrics lack the incidents from before this agent: %s", error.text);
     return true;
 }
@@ -181,7 +183,8 @@ struct herald *herald_new(const struct herald_options *options)
 
 static bool await_idle(const unsigned *busy, uint64_t patience)
 {
-    for (uint64_t deadline = clock_now() + patience; __atomic_load_n(busy, __ATOMIC_ACQUIRE); clock_sleep(MILLISECOND))
+    for (uint64_t deadline = clock_now() + patience; __atomic_load_n(busy, __ATOMIC_ACQUIRE);
+         clock_sleep(MILLISECOND))
         if (clock_now() > deadline)
             return false;
     return true;

@@ -17,10 +17,11 @@
 #define LONGEST_WAIT MINUTE
 #define LONGEST_RETRY_AFTER (10 * MINUTE)
 
-#define CURL_CALLS(X) \
-    X(global_init) X(getdate) X(easy_init) X(easy_reset) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) \
-    X(slist_append) X(slist_free_all) X(multi_init) X(multi_add_handle) X(multi_perform) X(multi_poll) X(multi_info_read) \
-    X(multi_remove_handle) X(multi_cleanup)
+#define CURL_CALLS(X)                                                                                        \
+    X(global_init)                                                                                           \
+    X(getdate) X(easy_init) X(easy_reset) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup)    \
+        X(slist_append) X(slist_free_all) X(multi_init) X(multi_add_handle) X(multi_perform) X(multi_poll)   \
+            X(multi_info_read) X(multi_remove_handle) X(multi_cleanup)
 #define DECLARE(name) __typeof__(curl_##name) *(name);
 #define FIND(name) is_whole &= (http->name = dlsym(library, "curl_" #name)) != NULL;
 
@@ -53,7 +54,8 @@ int http_new(struct worker *worker, struct http **http, struct error *error)
     made->worker = worker;
     if (!load(made) || !(made->multi = made->multi_init()) || !(made->easy = made->easy_init())) {
         http_free(made);
-        return error_set(error, ELIBACC, "--webhook and --kubernetes need libcurl.so.4, 7.66 or later: install libcurl4");
+        return error_set(error, ELIBACC,
+                         "--webhook and --kubernetes need libcurl.so.4, 7.66 or later: install libcurl4");
     }
     *http = made;
     return 0;
@@ -94,7 +96,8 @@ static size_t on_header(char *data, size_t one, size_t size, void *context)
     snprintf(line, sizeof(line), "%.*s", (int)size, data);
     http->easy_getinfo(http->easy, CURLINFO_RESPONSE_CODE, &http->answer->status);
 
-    time_t date = strncasecmp(line, "Date:", strlen("Date:")) ? 0 : http->getdate(line + strlen("Date:"), NULL);
+    time_t date =
+        strncasecmp(line, "Date:", strlen("Date:")) ? 0 : http->getdate(line + strlen("Date:"), NULL);
     if (date > 0)
         http->answer->date = date * SECOND;
     if (*line == '\r' && http->request->take && is_good(http->answer->status))
@@ -124,7 +127,8 @@ static int add_token(struct http *http, const char *path, struct curl_slist **he
     return 0;
 }
 
-static void set_options(struct http *http, const struct http_request *request, struct curl_slist *headers, char *reason)
+static void set_options(struct http *http, const struct http_request *request, struct curl_slist *headers,
+                        char *reason)
 {
     CURL *easy = http->easy;
 
@@ -177,7 +181,8 @@ static CURLcode transfer(struct http *http)
     return code;
 }
 
-int http_send(struct http *http, const struct http_request *request, struct http_answer *answer, struct error *error)
+int http_send(struct http *http, const struct http_request *request, struct http_answer *answer,
+              struct error *error)
 {
     struct curl_slist *headers = NULL;
     char reason[CURL_ERROR_SIZE] = "";
@@ -199,10 +204,14 @@ int http_send(struct http *http, const struct http_request *request, struct http
     http->easy_getinfo(http->easy, CURLINFO_RETRY_AFTER, &seconds);
     http->easy_reset(http->easy);
     http->slist_free_all(headers);
-    answer->retry_after = seconds <= 0 ? 0 : (uint64_t)seconds < LONGEST_RETRY_AFTER / SECOND ? seconds * SECOND : LONGEST_RETRY_AFTER;
+    answer->retry_after = seconds <= 0                                       ? 0
+                          : (uint64_t)seconds < LONGEST_RETRY_AFTER / SECOND ? seconds * SECOND
+                                                                             : LONGEST_RETRY_AFTER;
     if (code != CURLE_OK)
         return error_set(error, EIO, "%s", *reason ? reason : http->easy_strerror(code));
-    return is_good(answer->status) ? 0 : error_set(error, EPROTO, "status %ld %.300s", answer->status, answer->body);
+    return is_good(answer->status)
+               ? 0
+               : error_set(error, EPROTO, "status %ld %.300s", answer->status, answer->body);
 }
 
 uint64_t http_back_off(unsigned failures, const struct http_answer *answer)

@@ -30,7 +30,8 @@ struct http;
 int http_new(struct worker *worker, struct http **http, struct error *error);
 void http_free(struct http *http);
 /* Fails for any status but 2xx. */
-int http_send(struct http *http, const struct http_request *request, struct http_answer *answer, struct error *error);
+int http_send(struct http *http, const struct http_request *request, struct http_answer *answer,
+              struct error *error);
 
 /* How long to wait after one more failure: it doubles, and varies so that nodes do not return together. */
 uint64_t http_back_off(unsigned failures, const struct http_answer *answer);

@@ -64,8 +64,8 @@ size_t outbox_survey(struct outbox *outbox, struct parcel *oldest)
         return 0;
     for (struct dirent *entry; (entry = readdir(directory));) {
         if (!(has_ending(entry->d_name, WAITING) || has_ending(entry->d_name, TAKEN)) ||
-            strlen(entry->d_name) >= sizeof(oldest->name) || fstatat(outbox->directory, entry->d_name, &status, 0) ||
-            !S_ISREG(status.st_mode))
+            strlen(entry->d_name) >= sizeof(oldest->name) ||
+            fstatat(outbox->directory, entry->d_name, &status, 0) || !S_ISREG(status.st_mode))
             continue;
 
         uint64_t written = status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec;
@@ -97,7 +97,8 @@ int outbox_put(struct outbox *outbox, const char *key, const cJSON *message, str
     if ((result = draft_commit(&draft, error)))
         return result;
     fsync(outbox->directory);
-    return outbox_survey(outbox, &oldest) > OUTBOX_CAPACITY && unlinkat(outbox->directory, oldest.name, 0) == 0;
+    return outbox_survey(outbox, &oldest) > OUTBOX_CAPACITY &&
+           unlinkat(outbox->directory, oldest.name, 0) == 0;
 }
 
 bool outbox_lock(struct outbox *outbox)

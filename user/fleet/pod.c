@@ -27,14 +27,16 @@ static void read_owner(struct pod *pod, const cJSON *metadata)
 
         if (*pod->owner && !cJSON_IsTrue(json_member(owner, "controller")))
             continue;
-        if (strcmp(json_text(owner, "kind"), "ReplicaSet") == 0 && *hash && stem > 0 && strcmp(name + stem + 1, hash) == 0)
+        if (strcmp(json_text(owner, "kind"), "ReplicaSet") == 0 && *hash && stem > 0 &&
+            strcmp(name + stem + 1, hash) == 0)
             snprintf(pod->owner, sizeof(pod->owner), "Deployment/%.*s", stem, name);
         else
             snprintf(pod->owner, sizeof(pod->owner), "%s/%s", json_text(owner, "kind"), name);
     }
     for (size_t i = 0; i < COUNT(grandparents); i++)
         if (*json_text(labels, grandparents[i].label))
-            snprintf(pod->owner, sizeof(pod->owner), "%s/%s", grandparents[i].kind, json_text(labels, grandparents[i].label));
+            snprintf(pod->owner, sizeof(pod->owner), "%s/%s", grandparents[i].kind,
+                     json_text(labels, grandparents[i].label));
 }
 
 /* Whoever mistypes one of these most likely meant to be left in peace. */
@@ -62,7 +64,8 @@ void pod_read(struct pod *pod, const cJSON *object)
     TEXT_COPY(pod->uid, json_text(metadata, "uid"));
     TEXT_COPY(pod->namespace, json_text(metadata, "namespace"));
     TEXT_COPY(pod->name, json_text(metadata, "name"));
-    if (cJSON_GetArraySize(containers) == 1 && !json_member(spec, "initContainers") && !json_member(spec, "ephemeralContainers")) {
+    if (cJSON_GetArraySize(containers) == 1 && !json_member(spec, "initContainers") &&
+        !json_member(spec, "ephemeralContainers")) {
         TEXT_COPY(pod->sole_container, json_text(containers->child, "name"));
         TEXT_COPY(pod->sole_image, json_text(containers->child, "image"));
     }
@@ -95,7 +98,8 @@ void pod_visit_containers(const struct pod *pod, const cJSON *object,
 
             TEXT_COPY(container.id, text_basename(json_text(status, "containerID")));
             TEXT_COPY(container.name, json_text(status, "name"));
-            TEXT_COPY(container.image, image_of(json_member(json_member(object, "spec"), lists[i][1]), container.name));
+            TEXT_COPY(container.image,
+                      image_of(json_member(json_member(object, "spec"), lists[i][1]), container.name));
             TEXT_COPY(container.namespace, pod->namespace);
             TEXT_COPY(container.pod, pod->name);
             TEXT_COPY(container.pod_uid, pod->uid);

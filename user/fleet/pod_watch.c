@@ -58,12 +58,14 @@ static int follow(struct pod_watch *watch, struct http_answer *answer, struct er
     unsigned seconds = WATCH_SECONDS + clock_now() / 1000 % WATCH_SECONDS;
     char path[512];
 
-    snprintf(path, sizeof(path), "/api/v1/pods?watch=true&timeoutSeconds=%u&fieldSelector=spec.nodeName%%3D%s", seconds,
+    snprintf(path, sizeof(path),
+             "/api/v1/pods?watch=true&timeoutSeconds=%u&fieldSelector=spec.nodeName%%3D%s", seconds,
              watch->server->node);
     evbuffer_drain(watch->input, evbuffer_get_length(watch->input));
     watch->has_begun = false;
 
-    struct http_request request = {.method = "GET", .url = path, .timeout = (seconds + 30) * SECOND, .take = take, .context = watch};
+    struct http_request request = {
+        .method = "GET", .url = path, .timeout = (seconds + 30) * SECOND, .take = take, .context = watch};
     return api_send(watch->server, watch->http, request, answer, error);
 }
 
@@ -81,7 +83,8 @@ static void *work(void *context)
         if (worker_deadline(&watch->worker))
             return NULL;
         if (result && !watch->has_complained)
-            log_line("cannot follow this node's pods, so new ones lack their workload and annotations: %s", error.text);
+            log_line("cannot follow this node's pods, so new ones lack their workload and annotations: %s",
+                     error.text);
         watch->has_complained |= result != 0;
         failures = has_lasted ? 0 : failures + 1;
         if (!result && has_lasted)
@@ -92,7 +95,8 @@ static void *work(void *context)
     }
 }
 
-int pod_watch_new(const struct api_server *server, struct census *census, struct pod_watch **watch, struct error *error)
+int pod_watch_new(const struct api_server *server, struct census *census, struct pod_watch **watch,
+                  struct error *error)
 {
     struct pod_watch *made = calloc(1, sizeof(*made));
 

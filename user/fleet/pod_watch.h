@@ -7,6 +7,7 @@
 struct pod_watch;
 
 /* The server and the census must outlive it. */
-int pod_watch_new(const struct api_server *server, struct census *census, struct pod_watch **watch, struct error *error);
+int pod_watch_new(const struct api_server *server, struct census *census, struct pod_watch **watch,
+                  struct error *error);
 void pod_watch_free(struct pod_watch *watch);
 bool pod_watch_is_connected(const struct pod_watch *watch);

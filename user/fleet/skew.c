@@ -1,5 +1,5 @@
-/* A Date header has whole seconds, but each answer bounds the offset from both sides. A question that is timed
- * to arrive as the server's second should turn halves what is left. */
+/* A Date header has whole seconds, but each answer bounds the offset from both sides. A question that is
+ * timed to arrive as the server's second should turn halves what is left. */
 #include "fleet/skew.h"
 
 #include "base/cleanup.h"
@@ -54,11 +54,14 @@ static bool measure(struct skew *skew, struct http_answer *answer)
     for (int question = 0; question < QUESTIONS; question++) {
         uint64_t asked = clock_now();
 
-        if (api_send(skew->server, skew->http, (struct http_request){.method = "GET", .url = "/version"}, answer, &ignored) || !answer->date)
+        if (api_send(skew->server, skew->http, (struct http_request){.method = "GET", .url = "/version"},
+                     answer, &ignored) ||
+            !answer->date)
             return false;
         narrow(&bounds, asked, answer->date);
         pthread_mutex_lock(&skew->lock);
-        if (!skew->bounds.measured_at || error_of(&bounds) < error_of(&skew->bounds) || question == QUESTIONS - 1)
+        if (!skew->bounds.measured_at || error_of(&bounds) < error_of(&skew->bounds) ||
+            question == QUESTIONS - 1)
             skew->bounds = bounds;
         pthread_mutex_unlock(&skew->lock);
 

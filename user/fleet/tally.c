@@ -66,33 +66,39 @@ void tally_note(struct tally *tally, const cJSON *summary)
         bool is_beside = have_same(process, other, "namespace");
         bool is_same_job = is_beside && strcmp(summary_job(known), summary_job(summary)) == 0;
         /* A revision may be the first to know the workload, or that there is a process at all. */
-        bool is_revised = have_same(known, summary, "id") && (!other || json_number(other, "pid") == json_number(process, "pid"));
+        bool is_revised = have_same(known, summary, "id") &&
+                          (!other || json_number(other, "pid") == json_number(process, "pid"));
 
         next = known->next;
-        if (is_revised || !is_recent(known) || (is_same_job && have_same(known, summary, "id") && !json_member(process, "consequence"))) {
+        if (is_revised || !is_recent(known) ||
+            (is_same_job && have_same(known, summary, "id") && !json_member(process, "consequence"))) {
             cJSON_Delete(cJSON_DetachItemViaPointer(tally->recent, known));
             continue;
         }
         if (is_same_job && summary_is_failure(known) == summary_is_failure(summary) &&
-            summary_is_hardware(known) == summary_is_hardware(summary) && (process || have_same(known, summary, "pci_address")))
+            summary_is_hardware(known) == summary_is_hardware(summary) &&
+            (process || have_same(known, summary, "pci_address")))
             is_first = false;
         if (is_beside && !beside++)
             oldest_beside = known;
     }
     if (is_first && (beside >= MAX_RECENT_EACH || cJSON_GetArraySize(tally->recent) >= MAX_RECENT))
-        cJSON_Delete(cJSON_DetachItemViaPointer(tally->recent, beside >= MAX_RECENT_EACH ? oldest_beside : tally->recent->child));
+        cJSON_Delete(cJSON_DetachItemViaPointer(
+            tally->recent, beside >= MAX_RECENT_EACH ? oldest_beside : tally->recent->child));
     if (is_first)
         cJSON_AddItemToArray(tally->recent, cJSON_Duplicate(summary, true));
     pthread_mutex_unlock(&tally->lock);
 }
 
-void tally_visit_counts(struct tally *tally, void (*visit)(void *context, const char *kind, uint64_t count), void *context)
+void tally_visit_counts(struct tally *tally, void (*visit)(void *context, const char *kind, uint64_t count),
+                        void *context)
 {
     for (size_t i = 0; i < COUNT(tally->counts); i++)
         visit(context, incident_kind_name(i), __atomic_load_n(&tally->counts[i], __ATOMIC_RELAXED));
 }
 
-void tally_visit_recent(struct tally *tally, void (*visit)(void *context, const cJSON *summary), void *context)
+void tally_visit_recent(struct tally *tally, void (*visit)(void *context, const cJSON *summary),
+                        void *context)
 {
     const cJSON *summary;
 

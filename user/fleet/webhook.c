@@ -18,7 +18,10 @@ static cJSON *alerts_of(const cJSON *summary)
     cJSON *labels = cJSON_AddObjectToObject(alert, "labels");
     cJSON *annotations = cJSON_AddObjectToObject(alert, "annotations");
 
-    json_add_text(labels, "alertname", !process ? "FaultlineHardwareFault" : is_warning ? "FaultlineJobWarning" : "FaultlineJobFailed");
+    json_add_text(labels, "alertname",
+                  !process     ? "FaultlineHardwareFault"
+                  : is_warning ? "FaultlineJobWarning"
+                               : "FaultlineJobFailed");
     json_add_text(labels, "severity", is_warning ? "warning" : "critical");
     json_copy_member(labels, process, "namespace");
     json_add_text(labels, "workload", summary_job(summary));
@@ -32,12 +35,13 @@ static cJSON *alerts_of(const cJSON *summary)
     return alerts;
 }
 
-int webhook_send(const struct webhook *webhook, struct http *http, const cJSON *summary, struct http_answer *answer,
-                 struct error *error)
+int webhook_send(const struct webhook *webhook, struct http *http, const cJSON *summary,
+                 struct http_answer *answer, struct error *error)
 {
     AUTO_JSON cJSON *alerts = webhook->is_alertmanager ? alerts_of(summary) : NULL;
     AUTO_FREE char *body = cJSON_PrintUnformatted(webhook->is_alertmanager ? alerts : summary);
-    struct http_request request = {.method = "POST", .url = webhook->url, .body = body, .token_file = webhook->token_file};
+    struct http_request request = {
+        .method = "POST", .url = webhook->url, .body = body, .token_file = webhook->token_file};
     int result = body ? http_send(http, &request, answer, error) : error_set(error, ENOMEM, "out of memory");
 
     /* A 401 or a 404 is a setting that someone will mend. */

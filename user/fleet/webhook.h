@@ -11,5 +11,5 @@ struct webhook {
 };
 
 /* Returns as a courier's sender does. */
-int webhook_send(const struct webhook *webhook, struct http *http, const cJSON *summary, struct http_answer *answer,
-                 struct error *error);
+int webhook_send(const struct webhook *webhook, struct http *http, const cJSON *summary,
+                 struct http_answer *answer, struct error *error);

@@ -28,7 +28,8 @@ void exposition_heading(FILE *out, const char *name, const char *help)
 {
     const char *ending = strrchr(name, '_');
 
-    fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, ending && strcmp(ending, "_total") == 0 ? "counter" : "gauge");
+    fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
+            ending && strcmp(ending, "_total") == 0 ? "counter" : "gauge");
 }
 
 void exposition_sample(FILE *out, const char *name, const char *labels, double value)

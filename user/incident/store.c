@@ -372,10 +372,11 @@ int store_since(struct store *store, uint64_t wall_time, store_visitor *visit, v
 
     snprintf(since, sizeof(since), "%llu", (unsigned long long)wall_time);
     pthread_mutex_lock(&store->lock);
-    int count = query(store,
-                      "SELECT document FROM incidents WHERE time_ns >= CAST(?1 AS INTEGER) AND NOT provisional"
-                      " ORDER BY time_ns",
-                      since, visit, context, error);
+    int count =
+        query(store,
+              "SELECT document FROM incidents WHERE time_ns >= CAST(?1 AS INTEGER) AND NOT provisional"
+              " ORDER BY time_ns",
+              since, visit, context, error);
     pthread_mutex_unlock(&store->lock);
     return count;
 }

@@ -52,7 +52,8 @@ static struct entry entry_of(const cJSON *summary)
     return (struct entry){
         .summary = summary,
         .time = (double)microseconds / 1000 + json_number(clock, "offset_ms"),
-        .error = json_member(clock, "error_ms") ? fabs(json_number(clock, "error_ms")) : UNKNOWN_CLOCK_ERROR_MS,
+        .error =
+            json_member(clock, "error_ms") ? fabs(json_number(clock, "error_ms")) : UNKNOWN_CLOCK_ERROR_MS,
         .weight = weigh(summary),
     };
 }
@@ -117,7 +118,8 @@ static bool has_same(const struct entry *a, const struct entry *b, const char *n
 static bool is_repeat(const struct entry *entry, const struct entry *entries)
 {
     for (const struct entry *other = entry; other-- > entries && entry->time - other->time < 1000;)
-        if (json_number(json_member(entry->summary, "process"), "pid") == json_number(json_member(other->summary, "process"), "pid") &&
+        if (json_number(json_member(entry->summary, "process"), "pid") ==
+                json_number(json_member(other->summary, "process"), "pid") &&
             has_same(entry, other, "node") && has_same(entry, other, "kind"))
             return true;
     return false;
@@ -151,12 +153,14 @@ static void add_run(cJSON *merged, const struct entry *entries, size_t count)
 
     for (const struct entry *entry = entries; entry < entries + count; entry++) {
         cJSON *copy = entry == first ? NULL : cJSON_Duplicate(entry->summary, true);
-        bool is_close = entry->weight > WEIGHT_WAITING && may_coincide(entry, first) && !has_same(entry, first, "node");
+        bool is_close =
+            entry->weight > WEIGHT_WAITING && may_coincide(entry, first) && !has_same(entry, first, "node");
 
         if (!copy)
             continue;
         cJSON_DeleteItemFromObjectCaseSensitive(copy, "offset_ms");
-        cJSON_AddNumberToObject(copy, "offset_ms", (double)(int64_t)((entry->time - first->time) * 1000) / 1000);
+        cJSON_AddNumberToObject(copy, "offset_ms",
+                                (double)(int64_t)((entry->time - first->time) * 1000) / 1000);
         if (is_close && entry->weight == first->weight) {
             cJSON_AddTrueToObject(copy, "may_be_first");
             order = "ambiguous";

@@ -33,7 +33,8 @@ static const char *remark_on(const cJSON *summary)
 
 static bool is_alike(const cJSON *a, const cJSON *b)
 {
-    return strcmp(json_text(a, "fingerprint"), json_text(b, "fingerprint")) == 0 && strcmp(remark_on(a), remark_on(b)) == 0;
+    return strcmp(json_text(a, "fingerprint"), json_text(b, "fingerprint")) == 0 &&
+           strcmp(remark_on(a), remark_on(b)) == 0;
 }
 
 static void print_others(FILE *out, const cJSON *others)
@@ -65,7 +66,8 @@ static const char *explain_order(const char *order)
 {
     static const char *const texts[][2] = {
         {"certain", "No failure on another node is close enough for the clocks to matter."},
-        {"inferred", "Inferred: the clocks cannot tell it from others, but those are of a kind that it would cause."},
+        {"inferred",
+         "Inferred: the clocks cannot tell it from others, but those are of a kind that it would cause."},
         {"ambiguous", "Ambiguous: the clocks cannot tell it from those marked below."},
     };
 
@@ -95,9 +97,11 @@ void merge_text(FILE *out, const cJSON *merged, bool is_whole)
     }
     fputc('\n', out);
     if (json_member(merged, "earlier_incidents"))
-        fprintf(out, "HISTORY  Left out: %.0f from earlier runs of the job.\n", json_number(merged, "earlier_incidents"));
+        fprintf(out, "HISTORY  Left out: %.0f from earlier runs of the job.\n",
+                json_number(merged, "earlier_incidents"));
     if (json_member(first, "bundle"))
         fprintf(out, "NEXT     faultline why %s\n", json_text(first, "bundle"));
     else
-        fprintf(out, "NEXT     On %s, as root: faultline why %s\n", json_text(first, "node"), json_text(first, "id"));
+        fprintf(out, "NEXT     On %s, as root: faultline why %s\n", json_text(first, "node"),
+                json_text(first, "id"));
 }

@@ -38,11 +38,13 @@ cJSON *summary_of(const cJSON *incident, const cJSON *process, bool is_private)
 
     copy_members(summary, incident, NAMES("schema", "id", "time", "node", "clock", "fingerprint", "kind"));
     json_add_text(summary, "summary",
-                  json_text(teller, !is_private && json_member(teller, "public_summary") ? "public_summary" : "summary"));
+                  json_text(teller, !is_private && json_member(teller, "public_summary") ? "public_summary"
+                                                                                         : "summary"));
     copy_members(summary, incident, NAMES("blame", "blame_reason", "advice", "pci_address"));
     copy_object(summary, "process", process ? process : first,
-                NAMES("pid", "ns_pid", "comm", "container", "container_name", "image", "namespace", "pod", "pod_uid",
-                      "workload", "job", "slurm_job", "rank", "device", "node_device", "age_ms", "consequence"));
+                NAMES("pid", "ns_pid", "comm", "container", "container_name", "image", "namespace", "pod",
+                      "pod_uid", "workload", "job", "slurm_job", "rank", "device", "node_device", "age_ms",
+                      "consequence"));
     if (is_stranger)
         return summary;
     json_copy_member(summary, incident, "error");
@@ -55,7 +57,8 @@ const char *summary_job(const cJSON *summary)
 {
     const cJSON *process = json_member(summary, "process");
 
-    for (const char *const *name = NAMES("workload", "slurm_job", "job", "pod", "container_name", "comm"); *name; name++)
+    for (const char *const *name = NAMES("workload", "slurm_job", "job", "pod", "container_name", "comm");
+         *name; name++)
         if (*json_text(process, *name))
             return json_text(process, *name);
     return "";
@@ -76,5 +79,6 @@ bool summary_is_failure(const cJSON *summary)
 
 bool summary_is_hardware(const cJSON *summary)
 {
-    return strcmp(json_text(summary, "kind"), "hardware") == 0 || strcmp(json_text(summary, "blame"), "hardware") == 0;
+    return strcmp(json_text(summary, "kind"), "hardware") == 0 ||
+           strcmp(json_text(summary, "blame"), "hardware") == 0;
 }

@@ -16,11 +16,12 @@ struct keys {
 };
 
 static const struct keys containerd = {"io.kubernetes.cri.container-name", "io.kubernetes.cri.image-name",
-                                       "io.kubernetes.cri.sandbox-namespace", "io.kubernetes.cri.sandbox-name",
-                                       "io.kubernetes.cri.sandbox-uid"};
+                                       "io.kubernetes.cri.sandbox-namespace",
+                                       "io.kubernetes.cri.sandbox-name", "io.kubernetes.cri.sandbox-uid"};
 /* The labels that the kubelet gives every container, which CRI-O copies among its annotations. */
 static const struct keys kubelet = {"io.kubernetes.container.name", "io.kubernetes.cri-o.ImageName",
-                                    "io.kubernetes.pod.namespace", "io.kubernetes.pod.name", "io.kubernetes.pod.uid"};
+                                    "io.kubernetes.pod.namespace", "io.kubernetes.pod.name",
+                                    "io.kubernetes.pod.uid"};
 
 static void read_keys(struct container *container, const cJSON *map, const struct keys *keys)
 {
@@ -41,7 +42,8 @@ static void read_crio(struct container *container, const cJSON *record)
     read_keys(container, json_member(record, "annotations"), &kubelet);
 }
 
-/* Docker adds the image's own labels to the container's. The name is the one thing that an image cannot set. */
+/* Docker adds the image's own labels to the container's. The name is the one thing that an image cannot set.
+ */
 static void read_docker(struct container *container, const cJSON *record)
 {
     const cJSON *config = json_member(record, "Config");
@@ -75,7 +77,8 @@ bool runtime_describe(const char *host_root, struct container *container)
 
         AUTO_FD int file = file_open_in_root(root, path);
         AUTO_BUFFER struct buffer text = {0};
-        AUTO_JSON cJSON *record = file < 0 || file_read_fd(file, MAX_RECORD, 0, &text) ? NULL : cJSON_Parse(text.data);
+        AUTO_JSON cJSON *record =
+            file < 0 || file_read_fd(file, MAX_RECORD, 0, &text) ? NULL : cJSON_Parse(text.data);
         if (record) {
             places[i].read(container, record);
             return true;
