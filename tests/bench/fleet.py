@@ -3,9 +3,9 @@
 import json
 import subprocess
 import time
-from pathlib import Path
 
-from rig.figures import fresh_node, report, rounds
+from footprint import MIB, own_bytes
+from rig.figures import ROUNDS, fresh_node, map_bytes, report, rounds
 from rig.fleet import (
     LISTEN,
     event_of,
@@ -18,12 +18,13 @@ from rig.fleet import (
 )
 from rig.node import FAULT, GDB
 from rig.paths import FAULTLINE
-from rig.process import status_of, wait_for
+from rig.process import descendants, wait_for
 from sim.servers import Server
 
 NODES = 1000
 PROCESSES = 500
 REST = 30
+SETTLING = 10
 
 
 def timed(action, *arguments):
@@ -77,27 +78,22 @@ def scraping():
         report(f"scrape of {PROCESSES} processes, {size} KiB", rounds(timed, fetch, agent), "ms", 50)
 
 
-def nanoseconds_on_cpu(pid):
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-
-
 def resting(name, flags_for):
     with fresh_node() as node:
         flags = flags_for(node)
         starts = []
-        for _ in range(5):
+        for _ in range(ROUNDS):
             if node.agent:
                 node.stop_agent()
             starts.append(timed(node.start_agent, *GDB, *flags))
         report(f"start, {name}", starts, "ms", 500)
-        before = nanoseconds_on_cpu(node.agent.pid)
+        pid = node.agent.pid
+        time.sleep(SETTLING)
+        before = time.clock_gettime(~pid << 3 | 2)
         time.sleep(REST)
-        report(f"CPU at rest, {name}", [(nanoseconds_on_cpu(node.agent.pid) - before) / REST / 1e7], "%", 0.1)
-        report(
-            f"resident without BPF maps, {name}",
-            [int(status_of(node.agent.pid, "VmRSS").split()[0]) / 1024],
-            "MiB",
-        )
+        report(f"CPU at rest, {name}", [100 * (time.clock_gettime(~pid << 3 | 2) - before) / REST], "%", 0.1)
+        memory = sum(map(own_bytes, [pid, *descendants(pid)])) + map_bytes(pid)
+        report(f"agent, guard and maps, {name}", [memory / MIB], "MiB", 32)
 
 
 def every_output(node):

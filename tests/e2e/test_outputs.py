@@ -78,6 +78,8 @@ def test_a_process_has_series_for_as_long_as_it_lives(node):
     assert (held, labels["job_name"]) == (4096, name.replace("\n", "\\x0a"))
     counts = [value(agent, f"faultline_process_{what}_total") for what in ["allocations", "frees", "waits"]]
     assert counts == [2, 1, 1]
+    node.read("off")
+    assert value(agent, "faultline_switched_off") == 1
     job.proceed().finish()
     await_value(agent, "faultline_watched_processes", 0)
     assert f'pid="{job.pid}"' not in fetch(agent)

@@ -6,10 +6,12 @@ import time
 
 import pytest
 
+from rig.marks import mstx_job
 from rig.memory_job import MIB, command, marked, place, rows_of
 from rig.node import await_probes, faultline
 from rig.paths import BUILD, FAULTLINE, JOB
 from rig.process import Process, descendants, has_breakpoint, wait_for
+from rig.profiles import analyze, leaks
 
 STEP = "_ZN5torch8autograd8profiler25record_function_enter_newERKSsRKSt8optionalISsE"
 
@@ -44,6 +46,9 @@ def test_a_commands_tensors_segments_and_steps_are_written_with_their_lines(node
     assert [(leak["step"], place(leak)) for leak in summary["leaks"]] == [
         (n, marked("kept for ever")) for n in (2, 3, 4, 5)
     ]
+    analysis = analyze(path)
+    assert leaks(analysis) == leaks(summary)
+    assert list(map(place, analysis["leaks"])) == list(map(place, summary["leaks"]))
 
 
 def test_the_step_rules_can_be_changed(node):
@@ -114,10 +119,11 @@ def test_a_running_process_is_recorded_beside_an_agent_and_left_as_it_was(node, 
 
 
 def test_lost_events_are_counted_and_then_no_leak_is_claimed(node):
-    recorder, _ = record_scenario(node, ["--max-allocations", "2"], "tensor_leak", 6)
+    recorder, path = record_scenario(node, ["--max-allocations", "2"], "tensor_leak", 6)
     assert recorder.finish() == 0
     assert "2 events lost" in recorder.stderr
     assert "Not judged" in recorder.stderr
+    assert faultline("analyze", path).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -141,3 +147,23 @@ def test_bad_usage_is_refused_before_anything_runs(tmp_path, words, cause):
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert cause in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_pools_and_steps_that_report_through_mstx_are_recorded_and_judged(node):
+    job = mstx_job(node)
+    path = node.directory / "memscope_dump_1.db"
+    recorder = node.keep(Process([FAULTLINE, "record", "-o", path, "--json", "--pid", job.pid])).expect(
+        "ready"
+    )
+    for step in range(1, 5):
+        job(f"step = call('RangeStartA', b'step start', 0); allocate(b'atb', {step << 12}, 64, 4096)")
+        job("call('RangeEnd', step)")
+    recorder.popen.send_signal(signal.SIGINT)
+
+    assert recorder.finish() == 0
+    leaks = json.loads(recorder.stdout)["leaks"]
+    assert [(leak["pool"], leak["step"], leak["address"]) for leak in leaks] == [
+        ("atb", 2, "0x2000"),
+        ("atb", 3, "0x3000"),
+    ]
+    assert sum(row["Event Type"] == "ATB" for row in rows_of(path)) == 4

@@ -15,6 +15,8 @@ KUBERNETES = CACHE / "kubernetes/bin"
 SERVERS = CACHE / "servers"
 CHART = REPOSITORY / "deploy/helm/faultline"
 CUDA_RELEASES = ["12.9", "13.2"]
+# Files that other tools wrote, which are not ours to ship. Tests that read them skip where they are absent.
+MEMORY_SAMPLES = REPOSITORY.parent / "shared/samples/memory"
 
 
 def cuda_gdb(release):

@@ -3,7 +3,6 @@
 
 #include "agent/subject.h"
 
-/* Brings its names and wishes up to date, and arms or disarms it to match. False if it opts out. */
+/* Brings its names and wishes up to date, and arms or disarms it to match. False if it opts out, which also
+ * takes it off the live views. */
 bool consent_refresh(struct subject *subject, struct custody *custody);
-/* Takes the process's own probes out, and the process off the live views. Blocks while they close. */
-void consent_withdraw(struct subject *subject);

@@ -61,6 +61,7 @@ SCALAR(write_cpu, true, seconds_on_cpu())
 SCALAR(write_memory, true, resident_bytes())
 SCALAR(write_ready, true, vitals->is_ready)
 SCALAR(write_blind, true, vitals->services->blindness != NULL)
+SCALAR(write_off, true, services_are_off(vitals->services))
 SCALAR(write_config, true, !vitals->has_bad_config)
 SCALAR(write_dropped_notices, true, vitals->dropped_notices)
 SCALAR(write_connected, vitals->cluster.events, vitals->cluster.is_connected)
@@ -152,6 +153,7 @@ static const struct metric metrics[] = {
     {"faultline_build_info", write_build, "The agent's version and node."},
     {"faultline_ready", write_ready, "1 once what was running at the start has its probes."},
     {"faultline_blind", write_blind, "1 if the results of driver calls are not seen."},
+    {"faultline_switched_off", write_off, "1 from `faultline off` until `faultline on`."},
     {"faultline_config_last_reload_successful", write_config, "0 if the last SIGHUP met a bad setting."},
     {"faultline_lost_events_total", write_losses, "Events that were dropped, by cause."},
     {"faultline_incidents_total", write_counts, "Incidents, by the kind that each was first reported as."},

@@ -7,9 +7,13 @@ int command_why(char **argv);
 int command_doctor(char **argv);
 int command_stuck(char **argv);
 int command_top(char **argv);
+/* off and on, by argv[0]. */
+int command_switch(char **argv);
 int command_mem(char **argv);
 int command_record(char **argv);
 int command_decode(char **argv);
+int command_import(char **argv);
+int command_analyze(char **argv);
 int command_bundle(char **argv);
 int command_arm(char **argv);
 int command_profile(char **argv);

@@ -11,7 +11,8 @@ enum {
     TAKES_ALL = 1 << 2,
     TAKES_OUTPUT = 1 << 3,
     TAKES_DEBUGGER = 1 << 4,
-    TAKES_MORE_KEYS = 1 << 5,
+    TAKES_HTML = 1 << 5, /* it sets output */
+    TAKES_MORE_KEYS = 1 << 6,
 };
 
 struct reader {

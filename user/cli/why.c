@@ -5,9 +5,11 @@
 #include "base/cleanup.h"
 #include "cli/commands.h"
 #include "cli/reader.h"
+#include "cli/source_flags.h"
 #include "report/bundle.h"
 #include "report/merge.h"
 #include "report/merge_text.h"
+#include "report/page.h"
 #include "report/screen.h"
 #include "report/summary.h"
 
@@ -25,6 +27,8 @@ static int merge_bundles(struct reader *reader, struct error *error)
 {
     AUTO_JSON cJSON *summaries = cJSON_CreateArray();
 
+    if (reader->output)
+        return error_set(error, EINVAL, "--html shows one incident: give one key or bundle");
     for (size_t i = 0; i <= reader->more_key_count; i++) {
         const char *path = i ? reader->more_keys[i - 1] : reader->key;
         AUTO_JSON cJSON *incident = NULL;
@@ -61,6 +65,9 @@ static int explain(struct reader *reader, struct error *error)
     int result = names_a_bundle(reader->key) ? bundle_read(reader->key, &incident, error)
                                              : reader_find(reader, &incident, error);
 
+    if (!result && reader->output)
+        result = source_flags_protect(reader->key, reader->output, error)
+                     ?: page_write(reader->output, PAGE_INCIDENT, incident, error);
     if (!result && reader->json)
         reader_print_json(incident);
     else if (!result)
@@ -72,19 +79,20 @@ int command_why(char **argv)
 {
     struct reader reader = {
         .usage =
-            "Usage: faultline why [ID|PID|POD|JOB|CONTAINER|BUNDLE...] [--threads] [--json] [--state-dir "
-            "DIR]\n\n"
-            "Explains the latest incident that matches, the latest of all, or the one in a bundle. "
-            "--threads\n"
-            "adds every process, thread and frame. The agent need not be running. With several bundles,\n"
-            "one from each node of a job, it names the first failure among them.\n\n"
+            "Usage: faultline why [ID|PID|POD|JOB|CONTAINER|BUNDLE...] [--threads] [--json] [--html FILE]\n"
+            "                     [--state-dir DIR]\n\n"
+            "Explains the latest incident that matches, the latest of all, or the one in a bundle.\n"
+            "--threads adds every process, thread and frame. --html also writes all of it as one page.\n"
+            "The agent need not be running. With several bundles, one from each node of a job, it\n"
+            "names the first failure among them.\n\n"
             "Examples:\n"
             "  faultline why\n"
             "  faultline why 88121 --threads\n"
             "  faultline why llama-ft-0 --json\n"
+            "  faultline why --html incident.html\n"
             "  faultline why faultline-7f3a91c2d04e.tar.gz\n"
             "  faultline why bundles/*.tar.gz",
-        .takes = TAKES_KEY | TAKES_MORE_KEYS | TAKES_THREADS,
+        .takes = TAKES_KEY | TAKES_MORE_KEYS | TAKES_THREADS | TAKES_HTML,
         .read = explain,
     };
 

@@ -45,11 +45,11 @@ groups:
         annotations:
           summary: "The agent at {{ $labels.instance }} does not answer, so its node may be unwatched."
       - alert: FaultlineBlind
-        expr: faultline_blind == 1
+        expr: faultline_blind + faultline_switched_off > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The agent at {{ $labels.instance }} sees no results of driver calls. Run faultline doctor there."
+          summary: "The agent at {{ $labels.instance }} sees no results of driver calls, or is switched off."
       - alert: FaultlineLosingEvents
         expr: increase(faultline_lost_events_total[15m]) > 0
         labels: {severity: warning}
