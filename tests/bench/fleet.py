@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import time
 
 from footprint import MIB, own_bytes
@@ -13,10 +14,10 @@ from rig.fleet import (
     incident_on,
     kubernetes_flags,
     plugin_with_events,
-    value,
+    samples,
     write_bundle,
 )
-from rig.node import FAULT, GDB
+from rig.node import FAULT, GDB, faultline
 from rig.paths import FAULTLINE
 from rig.process import descendants, wait_for
 from sim.servers import Server
@@ -47,7 +48,7 @@ def merging():
         summary = json.loads(agent.stdout.splitlines()[-1])
         places = [incident_on(f"gpu-{n}", n / 10000) for n in range(NODES)]
         places = [{name: place[name] for name in ["id", "node", "time", "clock"]} for place in places]
-        bundles = [write_bundle(node.directory, whole | place) for place in places]
+        bundles = [write_bundle(node.directory, whole | place, summary | place) for place in places]
         plugin = plugin_with_events(node.directory, [event_of(summary | place) for place in places])
         size = len(json.dumps(whole)) // 1024
         report(
@@ -67,13 +68,12 @@ def merging():
 def scraping():
     with fresh_node() as node:
         agent = node.start_agent(*GDB, *LISTEN)
-        jobs = [
-            node.start_job("init", "wait", "alloc=4096", "sync", "wait").waiting() for _ in range(PROCESSES)
-        ]
-        wait_for(lambda: value(agent, "faultline_watched_processes") == PROCESSES)
-        for job in jobs:
+        steps = ["init", "wait", "alloc=4096", "sync", "wait"]
+        for _ in range(PROCESSES):
+            job = node.start_job(*steps, env={"SIM_INIT_MS": "0"}).waiting()
+            wait_for(lambda pid=job.pid: faultline("mem", pid, "--state-dir", node.state).returncode == 0)
             job.proceed().waiting()
-        node.stuck()
+        wait_for(lambda: len(samples(agent, "faultline_process_device_memory_bytes")) == PROCESSES)
         size = len(fetch(agent)) // 1024
         report(f"scrape of {PROCESSES} processes, {size} KiB", rounds(timed, fetch, agent), "ms", 50)
 
@@ -101,7 +101,11 @@ def every_output(node):
     return [*kubernetes_flags(node, server), "--webhook", server.url]
 
 
-merging()
-scraping()
-resting("no outputs", lambda node: [])
-resting("all outputs", every_output)
+FIGURES = {
+    "merging": merging,
+    "scraping": scraping,
+    "resting": lambda: [resting("no outputs", lambda node: []), resting("all outputs", every_output)],
+}
+
+for figure in sys.argv[1:] or FIGURES:
+    FIGURES[figure]()

@@ -100,13 +100,14 @@ def incident_on(node, seconds, kind="hang", error_ms=5, offset_ms=0, age=3600, *
     }
 
 
-def write_bundle(directory, incident):
+def write_bundle(directory, incident, summary=None):
     path = directory / f"{incident['id']}.tar.gz"
-    data = json.dumps(incident).encode()
-    member = tarfile.TarInfo(f"faultline-{incident['id']}/incident.json")
-    member.size = len(data)
-    with tarfile.open(path, "w:gz", format=tarfile.USTAR_FORMAT) as archive:
-        archive.addfile(member, io.BytesIO(data))
+    with tarfile.open(path, "w:gz", format=tarfile.USTAR_FORMAT, compresslevel=6) as archive:
+        for name, content in [("summary.json", summary), ("incident.json", incident)][not summary :]:
+            data = json.dumps(content).encode()
+            member = tarfile.TarInfo(f"faultline-{incident['id']}/{name}")
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
     return path
 
 

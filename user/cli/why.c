@@ -11,7 +11,6 @@
 #include "report/merge_text.h"
 #include "report/page.h"
 #include "report/screen.h"
-#include "report/summary.h"
 
 /* A pod's name may also be a directory's, or a script's. */
 static bool names_a_bundle(const char *key)
@@ -22,7 +21,6 @@ static bool names_a_bundle(const char *key)
                    (strstr(key, ".gz") && stat(key, &status) == 0 && S_ISREG(status.st_mode)));
 }
 
-/* Only their summaries are kept, since a thousand whole incidents could take gigabytes. */
 static int merge_bundles(struct reader *reader, struct error *error)
 {
     AUTO_JSON cJSON *summaries = cJSON_CreateArray();
@@ -31,19 +29,18 @@ static int merge_bundles(struct reader *reader, struct error *error)
         return error_set(error, EINVAL, "--html shows one incident: give one key or bundle");
     for (size_t i = 0; i <= reader->more_key_count; i++) {
         const char *path = i ? reader->more_keys[i - 1] : reader->key;
-        AUTO_JSON cJSON *incident = NULL;
+        cJSON *summary = NULL;
         int result =
             names_a_bundle(path)
-                ? bundle_read(path, &incident, error)
+                ? bundle_read_summary(path, &summary, error)
                 : error_set(error, EINVAL, "unexpected argument \"%s\": give one key, or several bundles",
                             i ? path : *reader->more_keys);
         if (result)
             return result;
-        if (!json_time(incident, "time"))
-            return error_set(error, EINVAL, "cannot merge %s: its incident has no time", path);
-        cJSON *summary = summary_of(incident, NULL, true);
-        json_add_text(summary, "bundle", path);
         cJSON_AddItemToArray(summaries, summary);
+        if (!json_time(summary, "time"))
+            return error_set(error, EINVAL, "cannot merge %s: its incident has no time", path);
+        json_add_text(summary, "bundle", path);
     }
 
     AUTO_JSON cJSON *merged = merge_summaries(summaries);

@@ -6,8 +6,10 @@
 #include "format/archive.h"
 #include "incident/incident.h"
 #include "report/screen.h"
+#include "report/summary.h"
 
 #define MAX_DOCUMENT (256 << 20)
+#define MAX_SUMMARY (64 << 10)
 
 static char *screen_of(const cJSON *incident)
 {
@@ -26,11 +28,13 @@ int bundle_write(const char *path, const cJSON *incident, struct error *error)
 {
     AUTO_FREE char *document = cJSON_Print(incident);
     AUTO_FREE char *screen = screen_of(incident);
+    AUTO_JSON cJSON *summary = summary_of(incident, NULL, true);
+    AUTO_FREE char *brief = cJSON_Print(summary);
     struct utsname system = {0};
     char directory[32];
     char about[512];
 
-    if (!document || !screen)
+    if (!document || !screen || !brief)
         return error_set(error, ENOMEM, "out of memory");
     uname(&system);
     snprintf(directory, sizeof(directory), "faultline-%.12s", json_text(incident, "id"));
@@ -40,23 +44,39 @@ int bundle_write(const char *path, const cJSON *incident, struct error *error)
              system.sysname, system.release, system.machine);
 
     const struct archive_file files[] = {
-        {"incident.json", document}, {"why.txt", screen}, {"about.txt", about}};
+        {"summary.json", brief}, {"incident.json", document}, {"why.txt", screen}, {"about.txt", about}};
     return archive_write(path, directory, files, COUNT(files), error);
 }
 
-int bundle_read(const char *path, cJSON **incident, struct error *error)
+static int read_member(const char *path, const char *name, size_t cap, cJSON **incident, struct error *error)
 {
     AUTO_BUFFER struct buffer text = {0};
-    int result = archive_read(path, "incident.json", MAX_DOCUMENT, &text, error);
+    int result = archive_read(path, name, cap, &text, error);
 
     if (result)
         return result;
     *incident = cJSON_Parse(text.data);
     if (!json_member(*incident, "schema") || !json_member(*incident, "id"))
-        return error_set(error, EINVAL, "cannot read %s: its incident.json is not an incident", path);
+        return error_set(error, EINVAL, "cannot read %s: its %s is not an incident", path, name);
     if (json_number(*incident, "schema") > INCIDENT_SCHEMA)
         return error_set(error, EINVAL, "%s has schema %.0f, and this faultline reads up to %d: upgrade it",
                          path, json_number(*incident, "schema"), INCIDENT_SCHEMA);
     json_clean(*incident);
     return 0;
+}
+
+int bundle_read(const char *path, cJSON **incident, struct error *error)
+{
+    return read_member(path, "incident.json", MAX_DOCUMENT, incident, error);
+}
+
+/* An older bundle has only the incident. */
+int bundle_read_summary(const char *path, cJSON **summary, struct error *error)
+{
+    AUTO_JSON cJSON *brief = NULL;
+    AUTO_JSON cJSON *whole = NULL;
+    int result = read_member(path, "summary.json", MAX_SUMMARY, &brief, error) ? bundle_read(path, &whole, error) : 0;
+
+    *summary = result ? NULL : summary_of(whole ?: brief, NULL, true);
+    return result;
 }

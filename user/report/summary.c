@@ -23,7 +23,7 @@ static cJSON *copy_object(cJSON *summary, const char *name, const cJSON *from, c
 
 static void add_hang(cJSON *summary, const cJSON *hang)
 {
-    cJSON *copy = copy_object(summary, "hang", hang, NAMES("state", "waited_ms"));
+    cJSON *copy = copy_object(summary, "hang", hang, NAMES("state", "waited_ms", "odd"));
 
     json_copy_member(copy, cJSON_GetArrayItem(json_member(hang, "groups"), 0), "odd");
 }

@@ -236,5 +236,7 @@ void identity_share_job(struct identity *identity, const struct identity *other)
 
 uint32_t identity_tenant(const struct identity *identity, const struct who *who)
 {
+    if (*identity->namespace)
+        return (uint32_t)text_hash(HASH_START, identity->namespace) | 1;
     return (uint32_t)text_hash(HASH_START + who->uid, "uid") | 1;
 }
