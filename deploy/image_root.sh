@@ -48,7 +48,7 @@ install -D -m 644 -t "$root/etc/ssl/certs" /etc/ssl/certs/ca-certificates.crt
 
 if [ -n "$cuda" ]; then
     # Where cuda-gdb is a script, this is the one of its programs that needs no Python.
-    if [ -x "$cuda/cuda-gdb-minimal" ]; then program=cuda-gdb-minimal; else program=cuda-gdb; fi
+    if [ -x "$cuda/cuda-gdb-minimal" ]; then program="cuda-gdb-minimal"; else program="cuda-gdb"; fi
     add_program "$cuda/$program" /usr/local/cuda/bin/cuda-gdb
     add_program "$cuda/cuobjdump" /usr/local/cuda/bin/cuobjdump
     add_program "$cuda/nvdisasm" /usr/local/cuda/bin/nvdisasm

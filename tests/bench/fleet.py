@@ -1,4 +1,4 @@
-"""The fleet's figures: merging a thousand nodes, a scrape of 500 processes, and what the outputs cost at rest."""
+"""Prints the figures of a fleet: merging 1,000 nodes, scraping 500 processes, and the outputs at rest."""
 
 import json
 import subprocess
@@ -6,6 +6,7 @@ import sys
 import time
 
 from footprint import MIB, own_bytes
+
 from rig.figures import ROUNDS, fresh_node, map_bytes, report, rounds
 from rig.fleet import (
     LISTEN,

@@ -1,4 +1,4 @@
-"""The chart on a real API server, kubelet and containerd, with real Prometheus. The driver is the stand-in."""
+"""The chart on a real API server, kubelet and containerd, with real Prometheus and the stand-in driver."""
 
 import json
 import os
