@@ -17,12 +17,13 @@
 #define LONGEST_WAIT MINUTE
 #define LONGEST_RETRY_AFTER (10 * MINUTE)
 
-#define CURL_CALLS(X)                                                                                        \
-    X(global_init)                                                                                           \
-    X(getdate)                                                                                               \
-    X(easy_init) X(easy_reset) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup)               \
-        X(slist_append) X(slist_free_all) X(multi_init) X(multi_add_handle) X(multi_perform) X(multi_poll)   \
-            X(multi_info_read) X(multi_remove_handle) X(multi_cleanup)
+/* clang-format off */
+#define CURL_CALLS(X) \
+    X(global_init) X(getdate) X(slist_append) X(slist_free_all) \
+    X(easy_init) X(easy_reset) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) \
+    X(multi_init) X(multi_add_handle) X(multi_perform) X(multi_poll) X(multi_info_read) \
+    X(multi_remove_handle) X(multi_cleanup)
+/* clang-format on */
 #define DECLARE(name) __typeof__(curl_##name) *(name);
 #define FIND(name) is_whole &= (http->name = dlsym(library, "curl_" #name)) != NULL;
 

@@ -75,7 +75,8 @@ int bundle_read_summary(const char *path, cJSON **summary, struct error *error)
 {
     AUTO_JSON cJSON *brief = NULL;
     AUTO_JSON cJSON *whole = NULL;
-    int result = read_member(path, "summary.json", MAX_SUMMARY, &brief, error) ? bundle_read(path, &whole, error) : 0;
+    int result =
+        read_member(path, "summary.json", MAX_SUMMARY, &brief, error) ? bundle_read(path, &whole, error) : 0;
 
     *summary = result ? NULL : summary_of(whole ?: brief, NULL, true);
     return result;
