@@ -18,7 +18,7 @@ libraries=$(cd "$scratch" && dpkg-shlibdeps -O "${binaries[@]}" 2>/dev/null | se
 
 strip --strip-debug "${binaries[@]}"
 gzip -9n "$tree/usr/share/man/man1/faultline.1"
-install -D -m 600 -t "$tree/etc" "$here/faultline.conf"
+install -D -m 644 -t "$tree/etc" "$here/faultline.conf"
 install -D -m 755 -t "$tree/DEBIAN" "$here"/debian/{postinst,prerm,postrm}
 echo /etc/faultline.conf >"$tree/DEBIAN/conffiles"
 cat >"$tree/DEBIAN/control" <<EOF

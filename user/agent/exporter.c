@@ -56,7 +56,7 @@ int exporter_read_address(const char *text, struct sockaddr_storage *address, st
 
 static int listen_on(const char *text, struct error *error)
 {
-    struct sockaddr_storage address;
+    struct sockaddr_storage address = {0};
     socklen_t size = sizeof(address);
     char port[8] = "";
     int result = exporter_read_address(text, &address, error);
