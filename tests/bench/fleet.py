@@ -10,6 +10,7 @@ from footprint import MIB, own_bytes
 from rig.figures import ROUNDS, fresh_node, map_bytes, report, rounds
 from rig.fleet import (
     LISTEN,
+    await_value,
     event_of,
     fetch,
     incident_on,
@@ -18,13 +19,14 @@ from rig.fleet import (
     samples,
     write_bundle,
 )
-from rig.node import FAULT, GDB, faultline
+from rig.node import FAULT, GDB
 from rig.paths import FAULTLINE
 from rig.process import descendants, wait_for
 from sim.servers import Server
 
 NODES = 1000
 PROCESSES = 500
+BATCH = 50
 REST = 30
 SETTLING = 10
 
@@ -70,10 +72,11 @@ def scraping():
     with fresh_node() as node:
         agent = node.start_agent(*GDB, *LISTEN)
         steps = ["init", "wait", "alloc=4096", "sync", "wait"]
-        for _ in range(PROCESSES):
-            job = node.start_job(*steps, env={"SIM_INIT_MS": "0"}).waiting()
-            wait_for(lambda pid=job.pid: faultline("mem", pid, "--state-dir", node.state).returncode == 0)
-            job.proceed().waiting()
+        for count in range(BATCH, PROCESSES + 1, BATCH):
+            jobs = [node.start_job(*steps, env={"SIM_INIT_MS": "0"}) for _ in range(BATCH)]
+            await_value(agent, "faultline_watched_processes", count)
+            for job in jobs:
+                job.proceed().waiting()
         wait_for(lambda: len(samples(agent, "faultline_process_device_memory_bytes")) == PROCESSES)
         size = len(fetch(agent)) // 1024
         report(f"scrape of {PROCESSES} processes, {size} KiB", rounds(timed, fetch, agent), "ms", 50)

@@ -132,7 +132,7 @@ static int by_text(const void *a, const void *b)
 
 static size_t count_nodes(const struct entry *entries, size_t count)
 {
-    AUTO_FREE const char **names = calloc(count + 1, sizeof(*names));
+    AUTO_FREE const char **names = count ? calloc(count, sizeof(*names)) : NULL;
     size_t nodes = 0;
 
     if (!names)
