@@ -54,13 +54,16 @@ def test_every_fault_in_a_crowd_has_its_incident(node):
     for job in jobs[:faulting]:
         job.proceed()
     run_short_lived(node, scaled(300, 10000))
+    assert int(status_of(node.agent.pid, "Threads")) < 20 * faulting, "closing probes has fallen behind"
 
     assert [job.finish() for job in jobs[:faulting]] == [FAILED] * faulting
     wait_for(lambda: watched(node) == crowd - faulting)
+    assert all(job.popen.poll() is None for job in jobs[faulting:])
+    for job in jobs[faulting:]:
+        job.popen.terminate()
     incidents = node.final_incidents()
     assert faulted_pids(incidents) == {job.pid for job in jobs[:faulting]}
     assert all(incident["stack"] or incident["lost_events"] for incident in incidents)
-    assert all(job.popen.poll() is None for job in jobs[faulting:])
 
 
 def test_copies_of_the_library_come_and_go_and_each_is_probed(node):
@@ -115,7 +118,11 @@ def test_memory_and_descriptors_stay_flat_over_a_soak(node):
         *GDB, "--window", "1s", "--hang-after", "4s", "--launches", "auto", "--quota", "4M"
     )
     node.start_probed("init", "train=99999999", start_new_session=True)
-    node.start_probed("init", "storm=9999999999", start_new_session=True, preexec_fn=lambda: os.nice(19))
+    node.start_probed(
+        "init",
+        "storm=99999999999",
+        preexec_fn=lambda: os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0)),
+    )
 
     def work(seconds):
         end = time.monotonic() + seconds
