@@ -119,7 +119,7 @@ static int apply(const struct coverage *coverage, struct driver *driver, struct 
 
     if (!driver->library || !target_is_alive(target))
         return -ESRCH;
-    if (!services_are_off(services))
+    if (!services_spare(services, target))
         sort_calls(coverage, driver, wanted);
     for (enum group group = 0; group < GROUPS; group++) {
         struct uprobes *uprobes = NULL;

@@ -151,7 +151,8 @@ void exam_run(struct exam *exam, struct subject *subject, bool at_once)
     struct threads threads = {0};
 
     /* With no probe on its waits, nothing can be told; and one of them may begin unseen. */
-    bool is_unseen = !coverage_is_on(&subject->coverage, GROUP_HOT) || services_are_off(subject->services);
+    bool is_unseen =
+        !coverage_is_on(&subject->coverage, GROUP_HOT) || services_spare(subject->services, &subject->target);
     exam->has_seen_all_calls &= exam->gaps_seen == subject->probes_returned;
     exam->gaps_seen = subject->probes_returned;
     if (has_worked(exam, subject) || (is_unseen && !at_once)) {

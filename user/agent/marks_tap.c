@@ -205,7 +205,7 @@ void marks_tap_update(struct subject *subject)
     marks_tap_share(subject);
     if (!subject->marks)
         return;
-    if (services->has_uprobes && !subject->marks->is_shed && !services_are_off(services))
+    if (services->has_uprobes && !subject->marks->is_shed && !services_spare(services, &subject->target))
         marks_sources_probe(&subject->marks->sources, &subject->target, services->kernel,
                             !services->blindness);
     catch_up(subject, false);

@@ -35,7 +35,8 @@ void scrutiny_begin(struct scrutiny *scrutiny, struct subject *subject, unsigned
     uint64_t span = 2 * services->window;
 
     if (scrutiny->events || clock_now() < scrutiny->not_before || account == ACCOUNT_PINNED ||
-        services_are_off(services) || !(subject->coverage.has_tensors || marks_tap_is_busy(subject->marks)) ||
+        services_spare(services, &subject->target) ||
+        !(subject->coverage.has_tensors || marks_tap_is_busy(subject->marks)) ||
         !(scrutiny->events = malloc(MOST_EVENTS * sizeof(*scrutiny->events))))
         return;
     scrutiny->device = account < MAX_DEVICES ? (int32_t)account : DEVICE_UNKNOWN;

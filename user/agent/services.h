@@ -5,6 +5,7 @@
 #include "agent/holders.h"
 #include "detect/steps.h"
 #include "escalate/escalator.h"
+#include "fleet/census.h"
 #include "incident/store.h"
 #include "probe/library.h"
 
@@ -22,6 +23,7 @@ struct services {
     struct store *store;
     struct docket *docket;
     struct holders *holders;
+    struct census *census;     /* NULL in a recording */
     struct recorder *recorder; /* with one, nothing is judged and nothing is stored */
     struct logbook logbook;
     const char *state_dir;
@@ -47,4 +49,10 @@ struct services {
 static inline bool services_are_off(const struct services *services)
 {
     return __atomic_load_n(&services->is_off, __ATOMIC_RELAXED);
+}
+
+/* Whether the process is to have no probes of its own. */
+static inline bool services_spare(const struct services *services, const struct target *target)
+{
+    return services_are_off(services) || target->identity.wishes.opts_out;
 }

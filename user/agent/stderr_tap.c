@@ -83,7 +83,7 @@ void stderr_tap_open(struct stderr_tap *tap, struct services *services, const st
     close_fd(&tap->file);
     tap->file = file;
     if ((file < 0 || tap->must_listen) && !tap->ledger && ledger && services->has_uprobes &&
-        !services_are_off(services))
+        !services_spare(services, target))
         probe_write(tap, services, target, ledger);
 }
 
@@ -95,7 +95,7 @@ void stderr_tap_shed(struct stderr_tap *tap, struct services *services)
 
 void stderr_tap_restore(struct stderr_tap *tap, struct services *services, const struct target *target)
 {
-    if (tap->ledger && !tap->probe && !services_are_off(services))
+    if (tap->ledger && !tap->probe && !services_spare(services, target))
         probe_write(tap, services, target, tap->ledger);
 }
 

@@ -7,6 +7,7 @@
 #include "agent/armed.h"
 #include "agent/audit.h"
 #include "agent/budget.h"
+#include "agent/consent.h"
 #include "agent/exam.h"
 #include "agent/holdings.h"
 #include "agent/inquiry.h"
@@ -40,7 +41,7 @@ struct watch {
     struct failure_detector failure;
     struct audit audit;
     struct budget budget;
-    struct gap *off; /* while the node's probes are */
+    struct gap *off; /* while its probes are */
     bool is_off;
     struct overflow_watch overflows;
     struct exam exam;
@@ -120,6 +121,7 @@ static void open_target(struct watch *watch)
     pthread_mutex_unlock(&watch->target_lock);
     release(relative);
     watch->relative = NULL;
+    census_look_up(watch->subject.services->census, target->identity.container);
 }
 
 /* What a failure will need, and can be learned only while the process lives. */
@@ -128,7 +130,7 @@ static void prepare_for_failure(struct watch *watch)
     struct subject *subject = &watch->subject;
     struct target *target = &subject->target;
 
-    if (!subject->ledger || !target_is_alive(target))
+    if (!subject->ledger || !target_is_alive(target) || target->identity.wishes.opts_out)
         return;
     stderr_tap_open(&subject->tap, subject->services, target, subject->ledger);
 
@@ -162,7 +164,7 @@ static void follow_pools(struct subject *subject,
 static void follow_switch(struct watch *watch)
 {
     struct subject *subject = &watch->subject;
-    bool is_off = services_are_off(subject->services);
+    bool is_off = services_spare(subject->services, &subject->target);
 
     if (is_off == watch->is_off)
         return;
@@ -171,8 +173,9 @@ static void follow_switch(struct watch *watch)
     subject->launches_since = is_off ? UINT64_MAX : clock_now();
     subject->probes_returned++;
     if (is_off) {
-        watch->off =
-            history_add_gap(&subject->history, clock_now(), 0, "everything", "`faultline off` was run");
+        watch->off = history_add_gap(&subject->history, clock_now(), 0, "everything",
+                                     services_are_off(subject->services) ? "`faultline off` was run"
+                                                                         : "its pod had opted out");
         marks_tap_shed(subject);
         coverage_remove(&subject->coverage, &subject->tap.probe);
         return;
@@ -191,6 +194,10 @@ static void probe(struct watch *watch)
 
     if (!coverage_is_wanted(services, &subject->target.mappings))
         return;
+    if (!consent_refresh(subject, &watch->inquiry.custody)) {
+        armed_end_ambush(&watch->inquiry);
+        return follow_switch(watch);
+    }
     /* The row comes first, because BPF follows stops and exits only for a process that has one. */
     if (!subject->ledger && target_is_alive(&subject->target) &&
         kernel_add_process(services->kernel, pid) == 0 &&
@@ -412,7 +419,7 @@ static void act_on(struct watch *watch, struct news *news)
     case NEWS_LOG:
         return inquiry_read_log(&watch->inquiry);
     case NEWS_REARM:
-        if (watch->inquiry.custody.armed)
+        if (watch->inquiry.custody.armed || (subject->ledger && !subject->history.has_failed))
             escalator_arm(subject->services->escalator, &subject->target, &watch->inquiry.custody);
         return;
     case NEWS_EXECED:
@@ -452,6 +459,7 @@ struct watch *watch_new(struct services *services, const struct who *who, struct
     pthread_mutex_init(&watch->target_lock, NULL);
     pthread_mutex_init(&watch->status_lock, NULL);
     watch->subject.services = services;
+    watch->subject.target_lock = &watch->target_lock;
     watch->subject.tap = STDERR_TAP_NONE;
     target_init(&watch->subject.target, who);
     inquiry_init(&watch->inquiry, &watch->subject, ticket);

@@ -18,6 +18,10 @@ void json_add_integer(cJSON *object, const char *name, int64_t value);
 void json_add_address(cJSON *object, const char *name, uint64_t address);
 /* To the microsecond. */
 void json_add_milliseconds(cJSON *object, const char *name, uint64_t from, uint64_t to);
+/* Nanoseconds since 1970, as RFC 3339 in UTC to the microsecond. */
+void json_add_time(cJSON *object, const char *name, uint64_t wall_time);
+/* Copies that member from another object, if it is there. */
+void json_copy_member(cJSON *object, const cJSON *from, const char *name);
 cJSON *json_append_object(cJSON *array);
 
 /* Puts an array's objects in falling order of that member. */
@@ -32,3 +36,5 @@ const char *json_text(const cJSON *object, const char *name);
 double json_number(const cJSON *object, const char *name);
 /* The number times the scale, rounded, and kept between zero and INT64_MAX. */
 uint64_t json_count(const cJSON *object, const char *name, double scale);
+/* The reverse of json_add_time(); zero for anything else. */
+uint64_t json_time(const cJSON *object, const char *name);

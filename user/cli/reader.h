@@ -12,6 +12,7 @@ enum {
     TAKES_OUTPUT = 1 << 3,
     TAKES_DEBUGGER = 1 << 4,
     TAKES_HTML = 1 << 5, /* it sets output */
+    TAKES_MORE_KEYS = 1 << 6,
 };
 
 struct reader {
@@ -25,6 +26,8 @@ struct reader {
     bool threads;
     bool all;
     const char *key;
+    const char **more_keys; /* those after the first */
+    size_t more_key_count;
     const char *output;
     struct settings settings;
     struct store *store;
