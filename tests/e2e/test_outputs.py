@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from rig.fleet import LISTEN, await_value, fetch, port_of, samples, value
+from rig.launch_job import start_script
 from rig.node import FAILED, FAULT, GDB, faultline
 from rig.paths import FAULTLINE, JOB
 from rig.process import PATIENCE, Process, state_of, wait_for
@@ -63,6 +64,19 @@ def test_a_command_keeps_its_stdout_and_leaves_the_nodes_outputs_alone(node):
         )
         assert (agent.finish(), agent.stdout) == (128 + signal.SIGSEGV, "hello\n")
     assert not nodes.requests and [request.body["kind"] for request in own.taken()] == ["crash"]
+
+
+def test_what_a_process_pays_and_what_is_shed_are_metrics(node):
+    agent = node.start_agent(*UNHELD, *LISTEN)
+    job = start_script(node, "hammer(cuda.cuStreamSynchronize, None, until='/never')")
+
+    [(labels, _)] = wait_for(lambda: samples(agent, "faultline_process_probe_shed", pid=str(job.pid)))
+    assert labels["call"] == "cuStreamSynchronize"
+    assert (
+        0
+        < value(agent, "faultline_process_probe_seconds_total")
+        <= node.top(job.pid)["paid_ms"] / 1000 + 1e-3
+    )
 
 
 def test_a_process_has_series_for_as_long_as_it_lives(node):

@@ -23,9 +23,9 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "detect/overflow.h"
-#include "probe/host.h"
+
+#include "agent/outfit.h"
 #include "probe/preflight.h"
-#include "probe/selftest.h"
 
 #define HOUSEKEEPING SECOND
 #define ARMED_POLL (SECOND / 2)
@@ -62,7 +62,7 @@ struct agent {
     struct control *control;
     struct outlets *outlets;
     struct reloads *reloads;
-    struct uprobes *trial_probes[2];
+    struct uprobes *trial_probes[TRIALS];
     uint64_t endings; /* of contexts and ledgers, at the last sweep */
     int signals;
     int status;
@@ -282,58 +282,6 @@ static void raise_file_limit(void)
     }
 }
 
-static void pin_host_library(void *context, const char *path)
-{
-    struct error error;
-
-    if (libraries_pin(context, path, &error))
-        log_line("not probing %s: %s", path, error.text);
-}
-
-static int start_probing(struct agent *agent, struct error *error)
-{
-    const struct settings *settings = agent->settings;
-    struct services *services = &agent->services;
-    enum probe_depth depth = settings->depth;
-
-    services->has_uprobes = depth != PROBES_NONE;
-    if (depth != PROBES_FULL)
-        services->blindness =
-            depth == PROBES_ENTRY ? "--probes entry sees no results" : "--probes none sees no calls";
-    if (depth == PROBES_FULL && selftest_return_probes(services->kernel, agent->trial_probes, error)) {
-        log_line("using entry probes only, which see no results: %s", error->text);
-        services->blindness = "return probes are not safe on this kernel, so no results are seen";
-        depth = PROBES_ENTRY;
-    }
-
-    services->launches = settings->launches;
-    services->tariff =
-        (struct tariff){.stretch = settings->budget > 0 ? (uint64_t)(1 / settings->budget + 0.999) : 0,
-                        .entry_ns = 1000,
-                        .return_ns = 2000,
-                        .step_ns = 5000,
-                        .launches_are_free = settings->launches != LAUNCHES_AUTO};
-    if (depth != PROBES_NONE && selftest_cost(services->kernel, depth == PROBES_FULL, &services->tariff,
-                                              &agent->trial_probes[1], error))
-        log_line("the budget rests on a guess at a probe's cost: %s", error->text);
-    budget_set_tariff(services, 0);
-
-    int result = libraries_new(services->kernel, depth, &services->libraries);
-
-    if (result)
-        return error_set(error, -result, "cannot keep track of libraries: %s", strerror(-result));
-    for (size_t i = 0; i < settings->library_count; i++) {
-        if ((result = libraries_pin(services->libraries, settings->libraries[i], error))) {
-            agent->status = EXIT_USAGE;
-            return error_set(error, -result, "--library %s: %s", settings->libraries[i], error->text);
-        }
-    }
-    if (agent->recording)
-        libraries_want_frameworks(services->libraries);
-    host_libraries(pin_host_library, services->libraries);
-    return 0;
-}
-
 static int add_source(struct agent *agent, int source, int fd, uint64_t period, event_callback_fn callback)
 {
     struct timeval interval = to_timeval(period);
@@ -458,8 +406,12 @@ static int start(struct agent *agent, struct error *error)
         (!agent->recording &&
          (result = store_open_for_writing(settings->state_dir, settings->quota, &services->store, error))) ||
         (result = escalator_new(services->kernel, &settings->escalation, &services->escalator, error)) ||
-        (result = start_probing(agent, error)))
+        (result = outfit_probes(services, settings, agent->trial_probes, error)))
         return result;
+    if ((result = outfit_libraries(services, settings, error))) {
+        agent->status = EXIT_USAGE;
+        return result;
+    }
     uint32_t root = agent->recording && agent->recording->target ? agent->recording->target->who.pid
                                                                  : (uint32_t)agent->command.pid;
     if (root && (result = kernel_add_command(services->kernel, root)))
