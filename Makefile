@@ -12,18 +12,20 @@ RUFF ?= $(FAULTLINE_CACHE)/lint/bin/ruff
 JOBS := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 comma := ,
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=BUILD$(comma)CI$(comma)FAULTLINE_CACHE)
+PKG_CONFIG ?= pkg-config
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 PACKAGES := libbpf libelf libdw libcjson sqlite3 libevent_core libseccomp zlib yajl
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wmissing-prototypes -Wformat=2 -Wno-unused-parameter \
 	-Wno-format-truncation -Wno-unknown-warning-option
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DFAULTLINE_VERSION='"$(VERSION)"' -Iuser -I. -isystem $(BUILD)/bpf
 HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2 -fPIE
-LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -liberty -pthread
-BPF_FLAGS := -g -O2 -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Wall -Wextra -Werror -Wno-unused-parameter \
-	-Ivmlinux -idirafter /usr/include/x86_64-linux-gnu
+LIBRARIES = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -pthread
+BPF_FLAGS := -g -O2 -target bpf -mcpu=v3 -D__TARGET_ARCH_$(if $(filter aarch64,$(ARCH)),arm64,x86) -Wall -Wextra \
+	-Werror -Wno-unused-parameter -Ivmlinux -idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 # user/marks is a library for jobs, and no part of the program.
-SOURCES := $(filter-out user/marks/%,$(wildcard user/*/*.c))
+SOURCES := $(filter-out user/marks/% user/arch/%,$(wildcard user/*/*.c)) user/arch/stack.c user/arch/$(ARCH).c
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETON := $(BUILD)/bpf/programs.skel.h
@@ -35,7 +37,7 @@ C_FILES = $(shell find bpf user vmlinux tests -name '*.[ch]' -o -name '*.cu')
 all: $(BUILD)/faultline ## Build build/faultline; installs nothing
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile tests/programs.mk | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile tests/*.mk | expand -t 14
 
 $(BUILD)/bpf/%.o: bpf/%.c $(wildcard bpf/*.h vmlinux/*.h)
 	@mkdir -p $(@D)
@@ -90,7 +92,7 @@ lint: ## clang-format, clang-tidy, ruff and shellcheck
 	clang-tidy --quiet $(BPF_SOURCES) -- $(BPF_FLAGS)
 	$(RUFF) check tests
 	$(RUFF) format --check tests
-	shellcheck .ci/run tests/*.sh tests/gpu/*.sh
+	shellcheck .ci/run tests/*.sh tests/*/*.sh
 
 format: ## Rewrite the sources in the project's style
 	@tests/setup.sh lint

@@ -68,7 +68,7 @@ static void init_succeeded(struct process_state *state, struct call *call, __u64
         state->first_use_ns = now;
     if (spec.kind == CALL_CONTEXT_OPEN || state->failed_init == spec.api + 1U)
         state->failed_init = 0;
-    for (__u32 i = 0; i < 5; i++)
+    for (__u32 i = 0; i < CALL_ARGS; i++)
         if (spec.device_arg == i)
             state->device = (__u32)call->args[i] + 1;
     if (spec.kind != CALL_CONTEXT_OPEN)
@@ -131,11 +131,8 @@ static __always_inline void query_ended(struct process_state *state, struct call
 
 static __always_inline void count_call(struct process_state *state, union call_spec spec)
 {
-    __u64 api = spec.api;
-
-    barrier_var(api); /* keeps the bound and the index in one register, for the verifier */
-    if (api < MAX_APIS)
-        __sync_fetch_and_add(&state->calls[api], 1);
+    if (spec.api < MAX_APIS)
+        __sync_fetch_and_add(&state->calls[CHECKED(spec.api, MAX_APIS)], 1);
 }
 
 static __always_inline __u64 price_of(union call_spec spec)

@@ -13,19 +13,16 @@ static union call_spec spec_of(const struct call *call)
 
 static struct context *context_at(struct process_state *state, __u64 slot)
 {
-    barrier_var(slot);
-    return slot < MAX_CONTEXTS ? &state->contexts[slot] : NULL;
+    return slot < MAX_CONTEXTS ? &state->contexts[CHECKED(slot, MAX_CONTEXTS)] : NULL;
 }
 
 /* Of the device that the call names. */
 __hidden __u32 call_account(struct call *call)
 {
     __u64 index = spec_of(call).device_arg;
+    __u32 device = index < CALL_ARGS ? call->args[CHECKED(index, CALL_ARGS)] : ACCOUNT_UNKNOWN;
 
-    barrier_var(index);
-    if (index >= sizeof(call->args) / sizeof(*call->args))
-        return ACCOUNT_UNKNOWN;
-    return (__u32)call->args[index] < MAX_DEVICES ? (__u32)call->args[index] : ACCOUNT_UNKNOWN;
+    return device < MAX_DEVICES ? device : ACCOUNT_UNKNOWN;
 }
 
 __noinline __u32 context_find(struct process_state *state, __u64 handle)

@@ -22,7 +22,15 @@
 #define RECORDED_LAUNCHES 256
 #define KERNEL_NAME_BYTES 1000
 #define RETURN_SLOTS 4
+#if defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
+#define REGISTER_WORDS 34
+#define THREAD_SELF_REACH 4096
+#else
 #define REGISTER_WORDS 21
+#define THREAD_SELF_REACH 1
+#endif
+/* pthread_self() is the thread pointer on x86-64. On arm64 it lies below, by a size that depends on libc. */
+#define IS_THREAD_SELF(self, thread_pointer) ((__u64)(thread_pointer) - (self) < THREAD_SELF_REACH)
 #define STACK_PAGE 4096
 #define STACK_PAGES 12
 #define NO_ARG 0xff
@@ -48,6 +56,7 @@ struct bpf_settings {
     __u32 pid_namespace; /* inode number of the agent's */
     __u32 nested;        /* that namespace is not the kernel's first */
     __u32 agent_pid;
+    __u32 page_size;
     __u64 slice_ns;                  /* a part of a window, by which overflows are counted */
     char crash_reporter[COMM_BYTES]; /* a child of this name that traces its parent belongs to a crash handler
                                       */
@@ -440,6 +449,11 @@ struct ledger_key {
 #define FRAME_IS_LAST 0
 #define FRAME_VARIES 1
 
+struct frame_shape {
+    __u32 size;
+    __u32 return_depth; /* how far below the frame's top its return address is kept */
+};
+
 struct share_key {
     __u64 ledger;
     __u64 site;
@@ -572,7 +586,7 @@ struct occurrence {
     char peer_comm[COMM_BYTES];
 };
 
-/* A return address that a return probe replaced, and where on the stack it belongs. */
+/* A return address that a return probe replaced, and the stack pointer at the call's entry. */
 struct return_slot {
     __u64 location;
     __u64 address;
@@ -588,7 +602,8 @@ enum run_state {
 };
 
 struct thread_state {
-    __u64 thread_pointer; /* pthread_self() */
+    __u64 thread_pointer;
+    __u64 trampoline; /* what return probes put in the place of a return address */
     __u32 tid;
     __u32 ns_tid;
     __u32 tracer;

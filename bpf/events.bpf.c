@@ -11,7 +11,7 @@ __u64 losses[LOSS_KINDS] = {};
 __hidden int count_loss(__u32 cause)
 {
     if (cause < LOSS_KINDS)
-        __sync_fetch_and_add(&losses[cause], 1);
+        __sync_fetch_and_add(&losses[CHECKED(cause, LOSS_KINDS)], 1);
     return 0;
 }
 
@@ -23,7 +23,7 @@ __hidden int event_begin(struct occurrence *event, __u32 kind, struct task_struc
     event->tid = visible_tid(task);
     describe(&event->who, task);
 
-    struct process_state *state = bpf_map_lookup_elem(&processes, &event->who.pid);
+    struct process_state *state = bpf_map_lookup_elem(&processes, ON_STACK(event->who.pid));
 
     if (state)
         event->forked_from = state->forked_from;
@@ -50,20 +50,6 @@ __hidden int event_send_about(__u32 kind, __s32 code, __u64 address)
     return 0;
 }
 
-/* The caller submits the result. */
-__hidden struct summary *summary_reserve(__u32 kind, struct task_struct *task, struct process_state *state)
-{
-    struct summary *summary = bpf_ringbuf_reserve(&events, sizeof(*summary), 0);
-
-    if (!summary) {
-        count_loss(LOSS_EVENT_RING);
-        return NULL;
-    }
-    event_begin(&summary->event, kind, task);
-    bpf_probe_read_kernel(&summary->state, sizeof(*state), state);
-    return summary;
-}
-
 static __u32 run_state_of(struct task_struct *task)
 {
     __u32 state = BPF_CORE_READ(task, __state);
@@ -84,6 +70,7 @@ __hidden int describe_thread(struct thread_state *thread, struct task_struct *ta
     thread->tracer = BPF_CORE_READ(task, ptrace) ? visible_pid(BPF_CORE_READ(task, parent)) : 0;
     thread->run_state = run_state_of(task);
     thread->thread_pointer = THREAD_POINTER(task);
+    thread->trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
     thread->after_call = 0;
     BPF_CORE_READ_INTO(&thread->comm, task, comm);
     bpf_probe_read_kernel(thread->registers, sizeof(thread->registers), regs);
@@ -114,25 +101,10 @@ __hidden int snapshot_fill(struct snapshot *snapshot, struct pt_regs *regs, __u6
 __hidden int anomaly_fill(struct anomaly *anomaly, struct occurrence *event, struct pt_regs *regs)
 {
     anomaly->event = *event;
-    bpf_probe_read_kernel(&anomaly->state, sizeof(anomaly->state),
-                          bpf_map_lookup_elem(&processes, &event->who.pid));
+    bpf_probe_read_kernel(&anomaly->state, sizeof(anomaly->state), bpf_map_lookup_elem(&processes, ON_STACK(event->who.pid)));
     anomaly->file.parts = 0;
     if (event->signal == SIGBUS && event->code > 0)
         describe_mapped_file(&anomaly->file, event->address);
     python_record(&anomaly->python);
     return snapshot_fill(&anomaly->snapshot, regs, STACK_PAGES);
-}
-
-/* The caller submits the result. Where the ring is full, the event goes without its stack. */
-__hidden struct anomaly *anomaly_reserve(struct occurrence *event, struct pt_regs *regs)
-{
-    struct anomaly *anomaly = bpf_ringbuf_reserve(&faults, sizeof(*anomaly), 0);
-
-    if (!anomaly) {
-        count_loss(LOSS_FAULT_RING);
-        event_send(event);
-        return NULL;
-    }
-    anomaly_fill(anomaly, event, regs);
-    return anomaly;
 }

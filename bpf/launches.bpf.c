@@ -25,9 +25,9 @@ static void read_shape(struct launch_entry *launch, struct pt_regs *regs)
         launch->grid[2] = PT_REGS_PARM4(regs);
         launch->block[0] = PT_REGS_PARM5(regs);
         launch->block[1] = ENTRY_PARM6(regs);
-        launch->block[2] = ENTRY_LATER_PARM(regs, 7);
-        launch->shared_bytes = ENTRY_LATER_PARM(regs, 8);
-        launch->stream = ENTRY_LATER_PARM(regs, 9);
+        launch->block[2] = ENTRY_PARM7(regs);
+        launch->shared_bytes = ENTRY_PARM8(regs);
+        launch->stream = ENTRY_PARM9(regs);
     } else if (launch->form == FORM_CONFIG) {
         bpf_probe_read_user(launch->grid,
                             offsetof(struct launch_entry, replay) - offsetof(struct launch_entry, grid),
@@ -44,8 +44,7 @@ static __u64 argument(struct pt_regs *regs, __u64 index)
     __u64 all[] = {PT_REGS_PARM1(regs), PT_REGS_PARM2(regs), PT_REGS_PARM3(regs),
                    PT_REGS_PARM4(regs), PT_REGS_PARM5(regs), ENTRY_PARM6(regs)};
 
-    barrier_var(index);
-    return index < sizeof(all) / sizeof(*all) ? all[index] : 0;
+    return index < sizeof(all) / sizeof(*all) ? all[CHECKED(index, sizeof(all) / sizeof(*all))] : 0;
 }
 
 __hidden int launch_entered(struct pt_regs *regs, struct process_state *state, struct call *call,
@@ -87,10 +86,12 @@ __hidden int launch_entered(struct pt_regs *regs, struct process_state *state, s
 
 __noinline int launch_wait_succeeded(struct process_state *state, struct call *call)
 {
-    struct launch_ring *ring =
-        state && call && call->wait ? bpf_map_lookup_elem(&launch_rings, &state->ledger) : NULL;
+    if (!state || !call || !call->wait)
+        return 0;
 
-    if (!ring || !call)
+    struct launch_ring *ring = bpf_map_lookup_elem(&launch_rings, ON_STACK(state->ledger));
+
+    if (!ring)
         return 0;
     ring->launches_at_wait = call->launches_at_wait;
     if (ring->count - call->wait < RECORDED_LAUNCHES)

@@ -33,8 +33,7 @@ static void gauge_add(struct gauge *gauge, __s64 bytes)
 
 static struct account *account_at(struct process_state *state, __u64 index)
 {
-    barrier_var(index);
-    return state && index < ACCOUNTS ? &state->accounts[index] : NULL;
+    return state && index < ACCOUNTS ? &state->accounts[CHECKED(index, ACCOUNTS)] : NULL;
 }
 
 __noinline int ledger_add_bytes(struct process_state *state, __u32 index, __s64 bytes)
@@ -66,8 +65,7 @@ static struct context *context_of(struct process_state *state, const struct rang
 {
     __u64 slot = range->owner.context - 1ULL;
 
-    barrier_var(slot);
-    return slot < MAX_CONTEXTS ? &state->contexts[slot] : NULL;
+    return slot < MAX_CONTEXTS ? &state->contexts[CHECKED(slot, MAX_CONTEXTS)] : NULL;
 }
 
 static bool is_live(struct process_state *state, const struct range *range)
@@ -131,7 +129,7 @@ __noinline int ledger_insert(struct process_state *state, struct range *range)
         __sync_fetch_and_add(&state->memory.unmatched, 1);
         ledger_count(state, stale, -1);
     }
-    if (state->blocks >= settings.max_blocks || bpf_map_update_elem(&ranges, &key, range, BPF_ANY)) {
+    if (state->blocks >= settings.max_blocks || bpf_map_update_elem(&ranges, &key, ON_STACK(*range), BPF_ANY)) {
         bpf_map_delete_elem(&ranges, &key);
         state->flaws |= FLAW_TABLE_FULL;
         return count_loss(LOSS_RANGE_TABLE);

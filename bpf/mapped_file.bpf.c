@@ -2,7 +2,6 @@
 #include "programs.h"
 
 #define TMPFS_MAGIC 0x01021994
-#define PAGE_SHIFT 12
 
 struct found {
     __u64 address;
@@ -14,7 +13,7 @@ static long note_file(struct task_struct *task, struct vm_area_struct *area, str
 {
     found->file = BPF_CORE_READ(area, vm_file);
     found->offset =
-        found->address - BPF_CORE_READ(area, vm_start) + (BPF_CORE_READ(area, vm_pgoff) << PAGE_SHIFT);
+        found->address - BPF_CORE_READ(area, vm_start) + BPF_CORE_READ(area, vm_pgoff) * settings.page_size;
     return 0;
 }
 

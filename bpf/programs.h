@@ -31,6 +31,7 @@ enum {
 };
 
 #define SECOND_NS 1000000000ULL
+#define CALL_ARGS 5
 #define SIG_DFL 0
 #define SEND_SIG_PRIV 1
 
@@ -63,6 +64,7 @@ PID_TABLE(processes, struct process_state, MAX_PROCESSES);
 PID_TABLE(family, __u8, 4 * MAX_PROCESSES);
 RING(events, 1 << 20);
 RING(faults, 8 << 20);
+RING(ticks, 1 << 20);
 PID_TABLE(pythons, struct python_layout, MAX_PROCESSES);
 /* Processes whose next allocation from that site, or for zero from any, should come with its stacks. */
 PID_TABLE(sample_requests, __u64, 1024);
@@ -73,7 +75,7 @@ extern const volatile struct bpf_settings settings;
 struct call {
     __u64 cookie;
     __u64 since_ns; /* zero between calls */
-    __u64 args[5];
+    __u64 args[CALL_ARGS];
     __u64 ledger;   /* to which the next belongs */
     __u64 contexts; /* a stack of bytes, each a slot + 1, with the current one lowest */
     __u64 site;
@@ -92,6 +94,13 @@ static __always_inline __u64 user_word(__u64 address)
     return word;
 }
 
+/* An index that the caller has checked, in a register whose bound the verifier knows. Left to itself, the
+ * compiler may check one copy and use another, or scale it ahead of the check. */
+#define CHECKED(index, limit) ({ __u64 checked = (index); asm volatile("if %0 < %1 goto +1; %0 = 0" : "+r"(checked) : "i"(limit)); checked; })
+
+/* Before Linux 6.2 a table takes no key or value from a ring, or from a global function's argument. */
+#define ON_STACK(value) ((typeof(value)[]){value})
+
 static __always_inline __u64 mix(__u64 hash, __u64 value)
 {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
@@ -106,9 +115,8 @@ int meter_settle(struct process_state *state);
 /* Inline, because every hit pays. */
 static __always_inline void meter_charge(struct process_state *state, __u64 api, enum purse purse, __u64 cost)
 {
-    barrier_var(api);
     if (api < MAX_APIS)
-        state->meter.recent_by_api[api] += cost;
+        state->meter.recent_by_api[CHECKED(api, MAX_APIS)] += cost;
     if (__sync_fetch_and_add(&state->meter.unsettled_ns[purse], cost) >= SETTLE_NS)
         meter_settle(state);
 }
@@ -136,11 +144,38 @@ __hidden int event_begin(struct occurrence *event, __u32 kind, struct task_struc
 __hidden int event_send(struct occurrence *event);
 __hidden int event_send_about(__u32 kind, __s32 code, __u64 address);
 #define event_send_plain(kind, code) event_send_about(kind, code, 0)
-__hidden struct summary *summary_reserve(__u32 kind, struct task_struct *task, struct process_state *state);
 __hidden int describe_thread(struct thread_state *thread, struct task_struct *task, struct pt_regs *regs);
 __hidden int snapshot_fill(struct snapshot *snapshot, struct pt_regs *regs, __u64 pages);
 __hidden int anomaly_fill(struct anomaly *anomaly, struct occurrence *event, struct pt_regs *regs);
-__hidden struct anomaly *anomaly_reserve(struct occurrence *event, struct pt_regs *regs);
+
+/* What reserves room in a ring is inline, so that the result is checked once: at a second check, the verifier
+ * of Linux 6.1 takes the room to be leaked. The caller submits the result. */
+static __always_inline struct summary *summary_reserve(__u32 kind, struct task_struct *task, struct process_state *state)
+{
+    struct summary *summary = bpf_ringbuf_reserve(&events, sizeof(*summary), 0);
+
+    if (!summary) {
+        count_loss(LOSS_EVENT_RING);
+        return NULL;
+    }
+    event_begin(&summary->event, kind, task);
+    bpf_probe_read_kernel(&summary->state, sizeof(*state), state);
+    return summary;
+}
+
+/* Where the ring is full, the event goes without its stack. */
+static __always_inline struct anomaly *anomaly_reserve(struct occurrence *event, struct pt_regs *regs)
+{
+    struct anomaly *anomaly = bpf_ringbuf_reserve(&faults, sizeof(*anomaly), 0);
+
+    if (!anomaly) {
+        count_loss(LOSS_FAULT_RING);
+        event_send(event);
+        return NULL;
+    }
+    anomaly_fill(anomaly, event, regs);
+    return anomaly;
+}
 
 /* lifecycle.bpf.c */
 __hidden struct process_state *process_add(__u32 pid);
@@ -195,9 +230,21 @@ __hidden int overflow_returned(struct pt_regs *regs, struct process_state *state
 int overflow_switched(struct process_state *state, struct call *call, __s32 code);
 
 /* ticks.bpf.c */
-__hidden struct tick *tick_reserve(struct process_state *state, __u32 kind);
+__hidden int tick_begin(struct tick *tick, struct process_state *state, __u32 kind);
 __hidden int tick_submit(struct tick *tick);
 int tick_of_range(struct process_state *state, struct range *range, __u32 kind);
+
+static __always_inline struct tick *tick_reserve(struct process_state *state, __u32 kind)
+{
+    struct tick *tick = bpf_ringbuf_reserve(&ticks, sizeof(*tick), 0);
+
+    if (!tick) {
+        count_loss(LOSS_TICK_RING);
+        return NULL;
+    }
+    tick_begin(tick, state, kind);
+    return tick;
+}
 
 /* framework.bpf.c */
 __hidden int framework_called(struct pt_regs *regs, struct process_state *state, __u32 kind);

@@ -7,7 +7,7 @@
 static __u64 innermost_frame(const struct python_layout *layout)
 {
     struct task_struct *task = (void *)bpf_get_current_task();
-    __u64 self = THREAD_POINTER(task);
+    __u64 pointer = THREAD_POINTER(task);
     __u64 interpreter = user_word(layout->runtime + layout->first_interpreter);
     __u64 thread = user_word(interpreter + layout->first_thread);
 
@@ -15,7 +15,7 @@ static __u64 innermost_frame(const struct python_layout *layout)
         if (!thread) {
             interpreter = user_word(interpreter + layout->next_interpreter);
             thread = user_word(interpreter + layout->first_thread);
-        } else if (user_word(thread + layout->thread_id) != self) {
+        } else if (!IS_THREAD_SELF(user_word(thread + layout->thread_id), pointer)) {
             thread = user_word(thread + layout->next_thread);
         } else {
             __u64 frame = user_word(thread + layout->frame);

@@ -9,7 +9,7 @@
 #define LOWEST_CODE 0x10000
 #define STACK_REACH (8 << 20)
 
-LEDGER_TABLE(frame_sizes, struct ledger_key, __u32, 32768);
+LEDGER_TABLE(frame_sizes, struct ledger_key, struct frame_shape, 32768);
 LEDGER_TABLE(known_sites, struct ledger_key, __u8, 32768);
 RING(site_samples, 2 << 20);
 
@@ -18,7 +18,7 @@ RING(site_samples, 2 << 20);
 __noinline __u64 site_guess(__u64 key, __u64 sp)
 {
     for (__u64 i = 0; i < GUESS_WORDS; i++) {
-        __u64 word = user_word(sp + 8 * i);
+        __u64 word = CODE_ADDRESS(user_word(sp + 8 * i));
 
         if (word >= LOWEST_CODE && !(word >> 48) && word % 4096 && word - sp + STACK_REACH > 2 * STACK_REACH)
             key = mix(key, word);
@@ -31,17 +31,17 @@ __noinline __u64 site_native_key(__u64 ledger, __u64 pc, __u64 sp, __u32 may_gue
     __u64 key = 0;
 
     for (int i = 0; i < SITE_FRAMES; i++) {
-        __u32 *known = bpf_map_lookup_elem(&frame_sizes, &(struct ledger_key){ledger, pc});
+        struct frame_shape *known = bpf_map_lookup_elem(&frame_sizes, &(struct ledger_key){ledger, pc});
 
         key = mix(key, pc);
         if (!known)
             return (may_guess ? site_guess(key, sp) : key) | SITE_IS_GUESS;
 
-        __u64 size = *known;
+        __u64 size = known->size;
         if (size <= FRAME_VARIES)
             break;
         sp += size;
-        pc = user_word(sp - sizeof(pc));
+        pc = CODE_ADDRESS(user_word(sp - known->return_depth));
     }
     return key & ~SITE_IS_GUESS;
 }

@@ -3,6 +3,8 @@
 
 /* The process asked about; zero asks list_processes for all of them. */
 __u32 wanted_pid = 0;
+/* Too large for the stack on arm64. User space asks one question at a time. */
+static struct thread_state thread;
 
 static bool is_wanted(struct task_struct *task)
 {
@@ -27,7 +29,6 @@ SEC("iter/task")
 int list_threads(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
-    struct thread_state thread = {};
 
     if (!task || !is_wanted(task))
         return 0;

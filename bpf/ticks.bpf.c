@@ -1,21 +1,12 @@
 /* Sends the events of a memory timeline, which exist only while someone has asked for them. */
 #include "programs.h"
 
-RING(ticks, 1 << 20);
-
-__hidden struct tick *tick_reserve(struct process_state *state, __u32 kind)
+__hidden int tick_begin(struct tick *tick, struct process_state *state, __u32 kind)
 {
-    struct tick *tick = bpf_ringbuf_reserve(&ticks, sizeof(*tick), 0);
-
-    if (!tick) {
-
-        count_loss(LOSS_TICK_RING);
-        return NULL;
-    }
     *tick = (struct tick){.time_ns = bpf_ktime_get_ns(), .ledger = state->ledger, .kind = kind};
     tick->pid = current_pid();
     tick->tid = visible_tid((void *)bpf_get_current_task());
-    return tick;
+    return 0;
 }
 
 /* Waking the reader costs more than the tick, so it is woken only for a step or a batch. */

@@ -3,7 +3,7 @@
 SIM := $(BUILD)/sim
 # Optimized and without frame pointers, as jobs are; but every call keeps its frame, for the tests to find.
 SIM_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fomit-frame-pointer -fno-optimize-sibling-calls \
-	-fno-ipa-icf -pthread
+	-fno-ipa-icf -pthread $(if $(filter aarch64,$(ARCH)),-mbranch-protection=standard)
 SIM_HEADERS := $(wildcard tests/sim/*.h)
 JOB_SOURCES := $(addprefix tests/sim/,job.c device_steps.c host_steps.c)
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|lint|real|nvcc|bench...
+# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|lint|real|nvcc|bench|kernels...
 set -euo pipefail
 
 cache=${FAULTLINE_CACHE:-/var/cache/faultline-tests}
@@ -85,6 +85,12 @@ for group; do
         conda_environment nvcc cuda-nvcc-impl=12.9 cuda-cudart-static=12.9 cuda-cudart-dev=12.9
         ;;
     bench) debian bpftrace time ;;
+    kernels)
+        debian qemu-system-x86 qemu-system-arm gcc-aarch64-linux-gnu g++-aarch64-linux-gnu e2fsprogs
+        for architecture in amd64 arm64; do
+            as_root "$(dirname "$0")/kernels/unpack.sh" "$architecture" "$cache/guest-$architecture"
+        done
+        ;;
     *)
         echo "unknown group: $group" >&2
         exit 2

@@ -9,13 +9,17 @@
 /* Makes bpf_tracing.h use the kernel's own register names. */
 #define __VMLINUX_H__
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
+/* The registers' layout is ABI, and stays out of CO-RE: the compiler may add a relocated offset to a program's
+ * context ahead of the load, which the verifier refuses. */
 #if defined(__TARGET_ARCH_x86)
 #include "x86_64.h"
+#elif defined(__TARGET_ARCH_arm64)
+#include "aarch64.h"
 #else
 #error "no register definitions for this architecture"
 #endif
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct list_head {
     struct list_head *next;
@@ -81,7 +85,17 @@ struct wait_opts {
     struct wait_queue_entry child_wait;
 };
 
-struct mm_struct;
+struct xol_area {
+    unsigned long vaddr;
+};
+
+struct uprobes_state {
+    struct xol_area *xol_area;
+};
+
+struct mm_struct {
+    struct uprobes_state uprobes_state;
+};
 
 struct signal_struct {
     struct mm_struct *oom_mm;

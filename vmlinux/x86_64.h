@@ -1,4 +1,4 @@
-/* The registers that x86-64 saves on entry to the kernel. */
+/* The registers that x86-64 saves on entry to the kernel, and how its functions are called. */
 #pragma once
 
 struct pt_regs {
@@ -8,13 +8,17 @@ struct pt_regs {
 
 struct thread_struct {
     unsigned long fsbase;
-};
+} __attribute__((preserve_access_index));
 
 #define THREAD_POINTER(task) BPF_CORE_READ(task, thread.fsbase)
+/* A return address as the stack holds it, made fit to compare. */
+#define CODE_ADDRESS(word) (word)
 /* At a function's entry, and just after its return. */
 #define ENTRY_RETURN_ADDRESS(regs) user_word(PT_REGS_SP(regs))
 #define ENTRY_CALLER_SP(regs) (PT_REGS_SP(regs) + 8)
 #define ENTRY_PARM6(regs) ((regs)->r9)
-#define ENTRY_LATER_PARM(regs, number) user_word(ENTRY_CALLER_SP(regs) + 8 * ((number)-7ULL))
+#define ENTRY_PARM7(regs) user_word(ENTRY_CALLER_SP(regs))
+#define ENTRY_PARM8(regs) user_word(ENTRY_CALLER_SP(regs) + 8)
+#define ENTRY_PARM9(regs) user_word(ENTRY_CALLER_SP(regs) + 16)
 /* The first argument of a C++ function that returns an object, whose place is passed ahead of it. */
 #define PARM1_AFTER_RESULT(regs) PT_REGS_PARM2(regs)

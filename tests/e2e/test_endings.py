@@ -6,21 +6,13 @@ import subprocess
 
 import pytest
 
-from rig.cgroup import inside, own_cgroups
+from rig.cgroup import inside, limited_cgroup
 from rig.node import FAILED, FAULT, await_probes, timeline
 from rig.paths import JOB, LIBCUDA
 from rig.process import Process, descendants, is_gone, wait_for
 
 QUICK = ["--escalate", "off", "--library", LIBCUDA]
 MIB = 1 << 20
-
-
-def limited_cgroup(node, limit):
-    is_v1 = "memory" in own_cgroups()
-    path = node.cgroup.make("memory" if is_v1 else "")
-    (path / ("memory.limit_in_bytes" if is_v1 else "memory.max")).write_text(str(limit))
-    (path / ("memory.swappiness" if is_v1 else "memory.swap.max")).write_text("0")
-    return path
 
 
 def test_oom_killed_rank_is_on_top_of_the_seven_that_the_launcher_ends(node):

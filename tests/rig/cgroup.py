@@ -47,6 +47,14 @@ def remove(directory):
     return not directory.exists()
 
 
+def limited_cgroup(node, limit):
+    is_v1 = "memory" in own_cgroups()
+    path = node.cgroup.make("memory" if is_v1 else "")
+    (path / ("memory.limit_in_bytes" if is_v1 else "memory.max")).write_text(str(limit))
+    (path / ("memory.swappiness" if is_v1 else "memory.swap.max")).write_text("0")
+    return path
+
+
 def inside(cgroups, command):
     """The command line that runs the command in those cgroups' directories, under the same pid."""
     moves = "".join(f"echo $$ > {path}/cgroup.procs && " for path in cgroups)

@@ -20,11 +20,17 @@ void report_refusal(int64_t size, uint64_t allocated, uint64_t reserved, uint16_
     sink = size;
 }
 #else
-void enter_range(void *result, const char **name) __asm__(
+/* Too large for registers, so that it is returned as a C++ object is. */
+struct range {
+    uint64_t words[3];
+};
+
+struct range enter_range(const char **name) __asm__(
     "_ZN5torch8autograd8profiler25record_function_enter_newERKSsRKSt8optionalISsE");
 
-void enter_range(void *result, const char **name)
+struct range enter_range(const char **name)
 {
     sink = (intptr_t)*name;
+    return (struct range){0};
 }
 #endif

@@ -5,7 +5,7 @@ import itertools
 import os
 import sys
 import time
-from ctypes import byref, c_char_p, c_int64, c_uint64
+from ctypes import Structure, byref, c_char_p, c_int64, c_uint64
 
 MIB = 1 << 20
 CUDA_0 = 1
@@ -54,8 +54,11 @@ class Pool:
             raise
 
 def enter(name):
-    torch._ZN5torch8autograd8profiler25record_function_enter_newERKSsRKSt8optionalISsE(None, byref(c_char_p(name)))
+    function = torch._ZN5torch8autograd8profiler25record_function_enter_newERKSsRKSt8optionalISsE
+    function.restype = Range
+    function(byref(c_char_p(name)))
 """
+Range = type("Range", (Structure,), {"_fields_": [("words", c_int64 * 3)]})
 framework = dict(globals(), c_char_p=c_char_p, c_int64=c_int64)
 exec(compile(FRAMEWORK, "/usr/lib/python3/site-packages/framework.py", "exec"), framework)
 allocate, Pool, enter = framework["allocate"], framework["Pool"], framework["enter"]

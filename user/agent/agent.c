@@ -397,6 +397,7 @@ static int start(struct agent *agent, struct error *error)
                                                        : SCOPE_NODE,
         .cgroup = settings->cgroup,
         .method = settings->method,
+        .preallocates = settings->preallocates,
         .max_blocks = (uint32_t)settings->max_allocations,
         .overflow_slice = settings->window / OVERFLOW_SLICES,
         .records = agent->recording,

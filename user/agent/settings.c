@@ -220,6 +220,14 @@ static int set_attach(struct settings *settings, const char *value, struct error
     return choice < 0 ? choice : 0;
 }
 
+static int set_tables(struct settings *settings, const char *value, struct error *error)
+{
+    int choice = choose_word(value, "auto|preallocated", error);
+
+    settings->preallocates = choice > 0;
+    return choice < 0 ? choice : 0;
+}
+
 static const struct option {
     const char *name;
     const char *argument; /* NULL for a switch */
@@ -251,6 +259,7 @@ static const struct option {
     {"stderr-tail", "on|off", "on", set_stderr_tail, "keep the last 4 KiB of a failed process's stderr"},
     {"probes", "DEPTH", "full", set_probes, "full, entry (no return probes) or none (signals only)"},
     {"attach", "METHOD", "auto", set_attach, "auto, multi (uprobe_multi) or perf"},
+    {"tables", "KIND", "auto", set_tables, "auto or preallocated (as before Linux 6.1)"},
     {"state-dir", "DIR", DEFAULT_STATE_DIR, set_state_dir, "where incidents are kept"},
     {"quota", "SIZE", "256M", set_quota, "the most that stored incidents may take"},
     {"config", "FILE", NULL, NULL, "read flags from this file (" DEFAULT_CONFIG ", if it exists)"},

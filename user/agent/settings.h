@@ -28,6 +28,7 @@ struct settings {
     struct steps_options step_rules;
     enum probe_depth depth;
     enum attach_method method;
+    bool preallocates;
     struct escalator_options escalation;
     char **command; /* points into argv; NULL if there is none */
     bool wants_help;

@@ -118,8 +118,10 @@ static void teach_sizes(struct sitebook *book, uint64_t ledger, const struct sta
         if (frame->inlined)
             continue;
         uint64_t size = i + 1 < stack->count ? frame[1].sp - frame->sp : FRAME_IS_LAST;
-        ledger_maps_learn_frame(book->kernel, ledger, frame->address,
-                                size <= INT32_MAX ? size : FRAME_IS_LAST);
+        struct frame_shape shape = {FRAME_IS_LAST};
+        if (size && size <= INT32_MAX && frame[1].return_depth)
+            shape = (struct frame_shape){size, frame[1].return_depth};
+        ledger_maps_learn_frame(book->kernel, ledger, frame->address, shape);
     }
 }
 

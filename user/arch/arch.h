@@ -25,6 +25,8 @@ size_t arch_probe_offset(const uint8_t *code, size_t size);
 /* Registers are laid out as the kernel saves them, which is also how ptrace's NT_PRSTATUS begins. */
 uint64_t arch_pc(const __u64 *registers);
 uint64_t arch_sp(const __u64 *registers);
+/* Takes off what pointer authentication added. */
+uint64_t arch_strip_address(uint64_t word);
 /* Returns how many it filled. */
 size_t arch_dwarf_registers(const __u64 *registers, uint64_t *dwarf);
 
@@ -33,10 +35,10 @@ size_t arch_dwarf_registers(const __u64 *registers, uint64_t *dwarf);
 #define ARCH_TRAMPOLINE_WORDS 3
 bool arch_in_trampoline(const __u64 *registers, uint64_t page);
 void arch_leave_trampoline(__u64 *registers, const uint64_t *stack);
-/* Undoes a call that jumped to where no code is, given the stack's top word. */
-void arch_undo_call(__u64 *registers, uint64_t top);
+/* Puts back the return addresses that probes replaced. */
+void arch_restore_returns(struct snapshot *snapshot);
 
-/* Makes the registers those of a probed call's caller, given the word below its return address. */
-void arch_return_through(__u64 *registers, const struct return_slot *slot, uint64_t below);
-/* Whether a stack holds the frame of a signal that interrupted those registers. */
-bool arch_has_signal_frame(const struct snapshot *snapshot, const __u64 *interrupted);
+/* Undoes, in a copy of the snapshot's registers, a call that jumped to where no code is. */
+bool arch_undo_call(const struct snapshot *snapshot, __u64 *registers);
+/* Makes the registers those of a probed call's caller. */
+void arch_return_through(struct snapshot *snapshot, const struct return_slot *slot);

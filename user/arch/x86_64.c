@@ -4,6 +4,7 @@
 #include <linux/audit.h>
 #include <string.h>
 
+#include "arch/stack.h"
 #include "base/cleanup.h"
 
 enum {
@@ -113,6 +114,11 @@ uint64_t arch_sp(const __u64 *registers)
     return registers[RSP];
 }
 
+uint64_t arch_strip_address(uint64_t word)
+{
+    return word;
+}
+
 size_t arch_dwarf_registers(const __u64 *registers, uint64_t *dwarf)
 {
     static const uint8_t order[] = {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8,
@@ -136,27 +142,36 @@ void arch_leave_trampoline(__u64 *registers, const uint64_t *stack)
     registers[RSP] += ARCH_TRAMPOLINE_WORDS * sizeof(*stack);
 }
 
-void arch_undo_call(__u64 *registers, uint64_t top)
+void arch_restore_returns(struct snapshot *snapshot)
 {
-    registers[RIP] = top;
-    registers[RSP] += sizeof(top);
+    const struct thread_state *thread = &snapshot->thread;
+    uint64_t word;
+
+    for (const struct return_slot *slot = thread->returns; slot < thread->returns + RETURN_SLOTS; slot++)
+        if (snapshot_read(snapshot, slot->location, &word) && word == thread->trampoline)
+            snapshot_write(snapshot, slot->location, slot->address);
 }
 
-void arch_return_through(__u64 *registers, const struct return_slot *slot, uint64_t below)
+bool arch_undo_call(const struct snapshot *snapshot, __u64 *registers)
 {
+    uint64_t top;
+
+    if (!snapshot_read(snapshot, registers[RSP], &top))
+        return false;
+    registers[RIP] = top;
+    registers[RSP] += sizeof(top);
+    return true;
+}
+
+void arch_return_through(struct snapshot *snapshot, const struct return_slot *slot)
+{
+    __u64 *registers = snapshot->thread.registers;
+    uint64_t below;
+
     /* A function that uses %rbp saves it first, and a frame pointer points a little way up the stack. */
-    if (below > slot->location && below - slot->location < STACK_PAGES * STACK_PAGE)
+    if (snapshot_read(snapshot, slot->location - sizeof(below), &below) && below > slot->location &&
+        below - slot->location < sizeof(snapshot->stack))
         registers[RBP] = below;
     registers[RIP] = slot->address;
     registers[RSP] = slot->location + sizeof(below);
-}
-
-bool arch_has_signal_frame(const struct snapshot *snapshot, const __u64 *interrupted)
-{
-    /* The frame's sigcontext keeps these two side by side. */
-    const uint64_t saved[] = {interrupted[RSP], interrupted[RIP]};
-    uint64_t top = snapshot->thread.registers[RSP] - snapshot->stack_base;
-
-    return top < sizeof(snapshot->stack) &&
-           memmem(snapshot->stack + top, sizeof(snapshot->stack) - top, saved, sizeof(saved));
 }

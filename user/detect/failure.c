@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
-#include "arch/arch.h"
+#include "arch/stack.h"
 #include "base/clock.h"
 #include "vendor/vendor.h"
 
@@ -87,7 +87,7 @@ static bool follows_from(const struct observation *first, const struct observati
     if (first->event.signal == event->signal && is_reraise)
         return true;
     return first->snapshot && fatal->snapshot && first->event.tid == event->tid &&
-           arch_has_signal_frame(fatal->snapshot, first->snapshot->thread.registers);
+           snapshot_has_signal_frame(fatal->snapshot, first->snapshot->thread.registers);
 }
 
 static bool on_fatal_signal(struct failure_detector *detector, const struct observation *fatal,

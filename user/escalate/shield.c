@@ -101,8 +101,12 @@ static void forbid_killing(struct program *program, const struct launch *launch)
 
 static void forbid_writing(struct program *program, const struct launch *launch)
 {
-    static const unsigned requests[] = {PTRACE_POKETEXT, PTRACE_POKEDATA,   PTRACE_SETREGS, PTRACE_SETREGSET,
-                                        PTRACE_CONT,     PTRACE_SINGLESTEP, PTRACE_SYSCALL};
+    static const unsigned requests[] = {
+        PTRACE_POKETEXT, PTRACE_POKEDATA, PTRACE_SETREGSET, PTRACE_CONT, PTRACE_SINGLESTEP, PTRACE_SYSCALL,
+#ifdef PTRACE_SETREGS /* arm64 has none */
+        PTRACE_SETREGS,
+#endif
+    };
     struct test elsewhere = names_target(launch, ARGUMENT(1));
 
     for (size_t i = 0; i < COUNT(requests); i++)

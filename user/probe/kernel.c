@@ -48,7 +48,14 @@ static int fill_codes(struct kernel *kernel)
     return 0;
 }
 
-static int load(struct kernel *kernel, const struct bpf_settings *settings)
+static void preallocate_tables(struct programs *programs)
+{
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(programs->obj, map));)
+        if (bpf_map__type(map) == BPF_MAP_TYPE_HASH)
+            bpf_map__set_map_flags(map, bpf_map__map_flags(map) & ~BPF_F_NO_PREALLOC);
+}
+
+static int load(struct kernel *kernel, const struct bpf_settings *settings, bool preallocates)
 {
     struct programs *programs = kernel->programs = programs__open();
 
@@ -62,6 +69,8 @@ static int load(struct kernel *kernel, const struct bpf_settings *settings)
         bpf_map__set_max_entries(programs->maps.ticks, RECORDING_TICK_RING);
         bpf_map__set_max_entries(programs->maps.site_samples, RECORDING_SITE_RING);
     }
+    if (preallocates || !preflight_has_bpf_allocator())
+        preallocate_tables(programs);
     bpf_program__set_autoload(programs->progs.on_cgroup_move, settings->scope == SCOPE_CGROUP);
     for (struct bpf_program *program = NULL; (program = bpf_object__next_program(programs->obj, program));)
         if (kernel->method == ATTACH_MULTI && bpf_program__type(program) == BPF_PROG_TYPE_KPROBE)
@@ -85,7 +94,8 @@ static int choose_method(enum attach_method wanted, enum attach_method *method, 
 int kernel_new(const struct kernel_options *options, struct kernel **kernel, struct error *error)
 {
     struct bpf_settings settings = {.scope = options->scope,
-                                    .slice_ns = options->overflow_slice,
+                                    .page_size = getpagesize(),
+.slice_ns = options->overflow_slice,
                                     .max_blocks = options->max_blocks,
                                     .records = options->records};
     enum attach_method method;
@@ -105,12 +115,12 @@ int kernel_new(const struct kernel_options *options, struct kernel **kernel, str
         return error_set(error, ENOMEM, "out of memory");
     made->method = method;
     pthread_mutex_init(&made->listing, NULL);
-    result = load(made, &settings);
+    result = load(made, &settings, options->preallocates);
     if (result) {
         kernel_free(made);
         return error_set(
             error, -result,
-            "the kernel refused the BPF programs (%s): they need Linux 5.15 with uprobes, and no "
+            "the kernel refused the BPF programs (%s): they need Linux 5.15 (5.18 on arm64) with uprobes, and no "
             "lockdown; FAULTLINE_DEBUG=1 prints its reasons",
             strerror(-result));
     }

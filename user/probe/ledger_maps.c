@@ -83,18 +83,18 @@ void ledger_maps_visit_shares(struct kernel *kernel, const struct process_state 
              &(struct reading){.state = state, .visit_share = visit, .context = context});
 }
 
-void ledger_maps_learn_frame(struct kernel *kernel, uint64_t ledger, uint64_t return_address, uint32_t size)
+void ledger_maps_learn_frame(struct kernel *kernel, uint64_t ledger, uint64_t return_address, struct frame_shape shape)
 {
     int map = kernel_map(kernel, "frame_sizes");
     struct ledger_key key = {ledger, return_address};
-    uint32_t known;
+    struct frame_shape known;
 
     if (bpf_map_lookup_elem(map, &key, &known) == 0) {
-        if (known == size || size == FRAME_IS_LAST)
+        if (known.size == shape.size || shape.size == FRAME_IS_LAST)
             return;
-        size = known == FRAME_IS_LAST ? size : FRAME_VARIES;
+        shape.size = known.size == FRAME_IS_LAST ? shape.size : FRAME_VARIES;
     }
-    if (bpf_map_update_elem(map, &key, &size, BPF_ANY))
+    if (bpf_map_update_elem(map, &key, &shape, BPF_ANY))
         kernel_count_loss(kernel, LOSS_SITE_TABLE, 1);
 }
 

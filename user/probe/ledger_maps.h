@@ -12,7 +12,7 @@ void ledger_maps_visit_shares(struct kernel *kernel, const struct process_state 
                               void *context);
 
 /* Lets BPF follow stacks past a return address. One that is given two sizes becomes the end of its stacks. */
-void ledger_maps_learn_frame(struct kernel *kernel, uint64_t ledger, uint64_t return_address, uint32_t size);
+void ledger_maps_learn_frame(struct kernel *kernel, uint64_t ledger, uint64_t return_address, struct frame_shape shape);
 /* Makes BPF send the site's stack again. */
 void ledger_maps_forget_site(struct kernel *kernel, uint64_t ledger, uint64_t site);
 

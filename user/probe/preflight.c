@@ -1,6 +1,7 @@
 #include "probe/preflight.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/magic.h>
@@ -124,6 +125,16 @@ int preflight_cgroup(const char *path, struct bpf_settings *settings, struct err
     settings->cgroup_hierarchy = hierarchy;
     settings->cgroup_id = status.st_ino;
     return 0;
+}
+
+/* Trying would be the harm here: a kernel without it warns, and some nodes are set to panic at a warning. */
+bool preflight_has_bpf_allocator(void)
+{
+    struct btf *types = btf__load_vmlinux_btf();
+    bool has_it = types && btf__find_by_name_kind(types, "bpf_mem_alloc", BTF_KIND_STRUCT) > 0;
+
+    btf__free(types);
+    return has_it;
 }
 
 bool preflight_has_uprobe_multi(void)

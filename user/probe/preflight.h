@@ -17,3 +17,5 @@ int preflight_pid_namespace(struct bpf_settings *settings, struct error *error);
 /* Fills in the ids by which the kernel knows the cgroup at that path. */
 int preflight_cgroup(const char *path, struct bpf_settings *settings, struct error *error);
 bool preflight_has_uprobe_multi(void);
+/* Whether a probe may safely add to a table that grows on demand. */
+bool preflight_has_bpf_allocator(void);

@@ -199,7 +199,7 @@ void python_read_stacks(const struct target *target, struct stacks *stacks)
         }
         uint64_t self = word_at(&memory, thread + layout->thread_id);
         for (size_t i = 0; i < stacks->count && i < MAX_THREADS; i++) {
-            if (stacks->items[i].thread_pointer != self || is_read[i])
+            if (!IS_THREAD_SELF(self, stacks->items[i].thread_pointer) || is_read[i])
                 continue;
             read_thread(&memory, thread, &stacks->items[i]);
             is_read[i] = true;

@@ -18,6 +18,7 @@ struct frame {
     uint64_t sp;     /* of a native frame that we unwound */
     uint32_t line;
     uint32_t inlined;
+    uint32_t return_depth; /* how far below sp the address was found */
     char function[200];
     char file[200];
     char module[128];

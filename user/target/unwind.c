@@ -5,37 +5,26 @@
 #include <sys/mman.h>
 
 #include "arch/arch.h"
+#include "arch/stack.h"
 #include "base/child.h"
 #include "base/cleanup.h"
 #include "target/unwinder.h"
 
 #define MAX_REPLY (64 << 20)
 
-static void *stack_word(struct snapshot *snapshot, uint64_t address, size_t words)
-{
-    uint64_t offset = address - snapshot->stack_base;
-
-    return offset <= sizeof(snapshot->stack) - words * sizeof(uint64_t) ? snapshot->stack + offset : NULL;
-}
-
 /* Makes the copy look as it would without our return probes. */
-static void hide_probes(struct snapshot *snapshot, uint64_t trampoline)
+static void hide_probes(struct snapshot *snapshot)
 {
     struct thread_state *thread = &snapshot->thread;
-    const void *top = stack_word(snapshot, arch_sp(thread->registers), ARCH_TRAMPOLINE_WORDS);
-    uint64_t words[ARCH_TRAMPOLINE_WORDS];
+    uint64_t top[ARCH_TRAMPOLINE_WORDS] = {0};
 
-    if (top && arch_in_trampoline(thread->registers, trampoline)) {
-        memcpy(words, top, sizeof(words));
-        arch_leave_trampoline(thread->registers, words);
+    if (arch_in_trampoline(thread->registers, thread->trampoline)) {
+        for (size_t i = 0; i < COUNT(top); i++)
+            snapshot_read(snapshot, arch_sp(thread->registers) + i * sizeof(*top), &top[i]);
+        arch_leave_trampoline(thread->registers, top);
         thread->after_call = 1;
     }
-    for (size_t i = 0; i < RETURN_SLOTS; i++) {
-        void *slot = stack_word(snapshot, thread->returns[i].location, 1);
-
-        if (slot && (!trampoline || memcmp(slot, &trampoline, sizeof(trampoline)) == 0))
-            memcpy(slot, &thread->returns[i].address, sizeof(uint64_t));
-    }
+    arch_restore_returns(snapshot);
 }
 
 static int add_thread(int request, struct snapshot *snapshot, const struct target *target,
@@ -43,7 +32,7 @@ static int add_thread(int request, struct snapshot *snapshot, const struct targe
 {
     struct stack *stack = &stacks->items[stacks->count++];
 
-    hide_probes(snapshot, mappings_trampoline(&target->mappings));
+    hide_probes(snapshot);
     stack->thread_pointer = snapshot->thread.thread_pointer;
     stack->call_return = snapshot->thread.returns->address;
     stack->tid = snapshot->thread.tid;

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "arch/arch.h"
+#include "arch/stack.h"
 #include "base/child.h"
 #include "base/cleanup.h"
 #include "target/mappings.h"
@@ -21,6 +22,7 @@ struct walk {
     uint64_t addresses[MAX_FRAMES];
     uint64_t sps[MAX_FRAMES];
     bool after_call[MAX_FRAMES];
+    bool was_read[STACK_PAGES * STACK_PAGE / sizeof(uint64_t)];
 };
 
 static pid_t no_thread_list(Dwfl *dwfl, void *argument, void **thread_argument)
@@ -36,21 +38,37 @@ static bool get_thread(Dwfl *dwfl, pid_t tid, void *argument, void **thread_argu
 
 static bool read_memory(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *argument)
 {
-    const struct snapshot *snapshot = &((struct walk *)argument)->snapshot;
-    uint64_t offset = address - snapshot->stack_base;
+    struct walk *walk = argument;
 
-    if (offset > sizeof(snapshot->stack) - sizeof(*word))
+    if (!snapshot_read(&walk->snapshot, address, word))
         return false;
-    memcpy(word, snapshot->stack + offset, sizeof(*word));
+    /* Every word that unwinding needs is an address, and libdw before 0.192 knows of no signed ones. */
+    *word = arch_strip_address(*word);
+    walk->was_read[(address - walk->snapshot.stack_base) / sizeof(*word)] = true;
     return true;
 }
 
 static bool set_registers(Dwfl_Thread *thread, void *argument)
 {
+    const __u64 *saved = ((struct walk *)argument)->snapshot.thread.registers;
     uint64_t registers[ARCH_MAX_DWARF_REGISTERS];
-    size_t count = arch_dwarf_registers(((struct walk *)argument)->snapshot.thread.registers, registers);
+    size_t count = arch_dwarf_registers(saved, registers);
 
+    dwfl_thread_state_register_pc(thread, arch_pc(saved));
     return dwfl_thread_state_registers(thread, 0, count, registers);
+}
+
+/* Where the frame below kept this frame's address. A stale copy among its locals was not read by libdw. */
+static uint32_t return_depth(const struct walk *walk, size_t index)
+{
+    uint64_t top = walk->sps[index], word;
+
+    for (uint64_t at = top - sizeof(word);
+         index && at >= walk->sps[index - 1] && snapshot_read(&walk->snapshot, at, &word); at -= sizeof(word))
+        if (walk->was_read[(at - walk->snapshot.stack_base) / sizeof(word)] &&
+            arch_strip_address(word) == walk->addresses[index])
+            return top - at;
+    return 0;
 }
 
 static int on_frame(Dwfl_Frame *frame, void *argument)
@@ -73,15 +91,13 @@ static void resume_above_call(Dwfl *dwfl, struct walk *walk)
 {
     struct thread_state *thread = &walk->snapshot.thread;
     const struct return_slot *slot = thread->returns;
-    Dwarf_Word below = 0;
 
     if (!slot->address || slot->location < arch_sp(thread->registers))
         return;
     for (size_t i = 0; i + 1 < walk->count; i++)
         if (walk->addresses[i] == slot->address)
             return;
-    read_memory(dwfl, slot->location - sizeof(below), &below, walk);
-    arch_return_through(thread->registers, slot, below);
+    arch_return_through(&walk->snapshot, slot);
     thread->after_call = 1;
     walk->addresses[0] = slot->probe;
     walk->after_call[0] = false;
@@ -92,16 +108,18 @@ static void resume_above_call(Dwfl *dwfl, struct walk *walk)
 static void walk_stack(Dwfl *dwfl, struct walk *walk)
 {
     struct thread_state *thread = &walk->snapshot.thread;
-    Dwarf_Word top;
+    __u64 caller[REGISTER_WORDS];
 
     walk->count = 0;
     memset(walk->sps, 0, sizeof(walk->sps));
+    memset(walk->was_read, 0, sizeof(walk->was_read));
+    memcpy(caller, thread->registers, sizeof(caller));
     /* A call through a bad pointer leaves only its return address to go by. */
     if (!dwfl_addrmodule(dwfl, arch_pc(thread->registers)) &&
-        read_memory(dwfl, arch_sp(thread->registers), &top, walk) && dwfl_addrmodule(dwfl, top)) {
+        arch_undo_call(&walk->snapshot, caller) && dwfl_addrmodule(dwfl, arch_pc(caller))) {
         walk->after_call[0] = false;
         walk->addresses[walk->count++] = arch_pc(thread->registers);
-        arch_undo_call(thread->registers, top);
+        memcpy(thread->registers, caller, sizeof(caller));
         thread->after_call = 1;
     }
     dwfl_getthread_frames(dwfl, 1, on_frame, walk);
@@ -128,6 +146,7 @@ static void answer(Dwfl *dwfl, struct walk *walk, uint32_t index, struct symbols
         for (; added--; count++) {
             reply.frames[count].address = walk->addresses[i];
             reply.frames[count].sp = walk->sps[i];
+            reply.frames[count].return_depth = return_depth(walk, i);
         }
     }
     reply.header.frames = count;

@@ -1,0 +1,79 @@
+"""What an older or stricter kernel would choose, forced by flag. test_coverage.py has the other flags."""
+
+import signal
+from pathlib import Path
+
+import pytest
+
+from rig.cgroup import limited_cgroup
+from rig.node import FAILED, FAULT
+from rig.paths import LIBCUDA
+from rig.process import has_breakpoint
+from rig.xid import mmu_fault
+
+MAP_TYPE_HASH = 1
+NO_PREALLOC = 1
+
+
+def growing_tables(pid):
+    count = 0
+    for descriptor in Path(f"/proc/{pid}/fdinfo").iterdir():
+        if descriptor.exists():
+            fields = dict(line.split(":\t", 1) for line in descriptor.read_text().splitlines() if ":\t" in line)
+            count += fields.get("map_type") == str(MAP_TYPE_HASH) and int(fields["map_flags"], 16) & NO_PREALLOC
+    return count
+
+
+@pytest.mark.parametrize("tables", ["auto", "preallocated"])
+def test_tables_grow_on_demand_unless_preallocated(node, tables):
+    agent = node.start_agent("--tables", tables, "--escalate", "off")
+
+    can_grow = tables == "auto" and b"\0bpf_mem_alloc\0" in Path("/sys/kernel/btf/vmlinux").read_bytes()
+    assert bool(growing_tables(agent.pid)) == can_grow
+    assert node.start_probed("init", "alloc=4096", *FAULT).finish() == FAILED
+    assert node.final_incident()["memory"]["live_bytes"] == 4096
+
+
+def start_unprobed(node, *steps, rank=0):
+    job = node.start_job("init", "wait", *steps, env={"RANK": str(rank)}).waiting()
+    node.stuck()
+    assert not has_breakpoint(job.pid, LIBCUDA, "cuInit")
+    return job
+
+
+def test_probes_none_reports_a_signal_and_its_sender(node):
+    node.start_agent("--probes", "none")
+    job = start_unprobed(node)
+
+    job.popen.kill()
+    job.finish()
+    incident = node.final_incident()
+    assert (incident["kind"], incident["signal"]["number"]) == ("killed", signal.SIGKILL)
+
+
+def test_probes_none_reports_the_exit_that_ended_a_job(node):
+    node.start_agent("--probes", "none")
+    first, second = start_unprobed(node, "exit=9"), start_unprobed(node, "abort", rank=1)
+
+    assert first.proceed().finish() == 9
+    second.proceed().finish()
+    assert node.final_incident()["process"]["pid"] == first.pid
+
+
+def test_probes_none_reports_an_oom_kill(node):
+    node.start_agent("--probes", "none")
+    job = start_unprobed(node, "eat")
+
+    (limited_cgroup(node, 32 << 20) / "cgroup.procs").write_text(str(job.pid))
+    assert job.proceed().finish() == -signal.SIGKILL
+    incident = node.final_incident()
+    assert (incident["kind"], incident["oom"]["limit_bytes"]) == ("host_oom", 32 << 20)
+
+
+def test_probes_none_reports_an_xid(node):
+    node.start_agent("--probes", "none")
+    job = start_unprobed(node)
+
+    node.log(mmu_fault(job.pid, 0x1000))
+    incident = node.await_incident()
+    assert (incident["process"]["pid"], incident["kernel_log"][0]["code"]) == (job.pid, 31)
