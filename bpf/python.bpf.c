@@ -4,25 +4,42 @@
 #define MAX_THREAD_STEPS 256
 #define MAX_TEXT_BYTES 512
 
-static __u64 innermost_frame(const struct python_layout *layout)
+struct thread_search {
+    __u64 thread_pointer;
+    __u64 interpreter;
+    __u64 thread;
+};
+
+/* The functions that are not static are verified once, not at each of their calls. Returns whether the search
+ * has ended. */
+__noinline int python_search_step(struct python_layout *layout, struct thread_search *search)
+{
+    if (!layout || !search || !search->interpreter)
+        return true;
+    if (!search->thread) {
+        search->interpreter = user_word(search->interpreter + layout->next_interpreter);
+        search->thread = user_word(search->interpreter + layout->first_thread);
+    } else if (!IS_THREAD_SELF(user_word(search->thread + layout->thread_id), search->thread_pointer)) {
+        search->thread = user_word(search->thread + layout->next_thread);
+    } else {
+        return true;
+    }
+    return false;
+}
+
+static __u64 innermost_frame(struct python_layout *layout)
 {
     struct task_struct *task = (void *)bpf_get_current_task();
-    __u64 pointer = THREAD_POINTER(task);
-    __u64 interpreter = user_word(layout->runtime + layout->first_interpreter);
-    __u64 thread = user_word(interpreter + layout->first_thread);
+    struct thread_search search = {THREAD_POINTER(task), user_word(layout->runtime + layout->first_interpreter), 0};
 
-    for (int i = 0; i < MAX_THREAD_STEPS && interpreter; i++) {
-        if (!thread) {
-            interpreter = user_word(interpreter + layout->next_interpreter);
-            thread = user_word(interpreter + layout->first_thread);
-        } else if (!IS_THREAD_SELF(user_word(thread + layout->thread_id), pointer)) {
-            thread = user_word(thread + layout->next_thread);
-        } else {
-            __u64 frame = user_word(thread + layout->frame);
-            return layout->minor == 11 || layout->minor == 12 ? user_word(frame + layout->cframe) : frame;
-        }
-    }
-    return 0;
+    search.thread = user_word(search.interpreter + layout->first_thread);
+    for (int i = 0; !python_search_step(layout, &search); i++)
+        if (i == MAX_THREAD_STEPS)
+            return 0;
+
+    __u64 frame = search.interpreter ? user_word(search.thread + layout->frame) : 0;
+
+    return layout->minor == 11 || layout->minor == 12 ? user_word(frame + layout->cframe) : frame;
 }
 
 /* A frame that stands for C code gets no code. */
@@ -34,7 +51,6 @@ static void read_frame(const struct python_layout *layout, __u64 address, struct
     frame->instruction = user_word(address + layout->instruction);
 }
 
-/* The functions that are not static are verified once, not at each of their calls. */
 __noinline int python_copy_region(struct python_trace *trace, __u64 address, __u64 size)
 {
     if (!trace)

@@ -13,16 +13,23 @@ LEDGER_TABLE(frame_sizes, struct ledger_key, struct frame_shape, 32768);
 LEDGER_TABLE(known_sites, struct ledger_key, __u8, 32768);
 RING(site_samples, 2 << 20);
 
+/* Not static, so that its branches are verified once and not at each turn of the loop. */
+__noinline __u64 site_guess_word(__u64 key, __u64 sp, __u64 place)
+{
+    __u64 word = CODE_ADDRESS(user_word(place));
+
+    if (word >= LOWEST_CODE && !(word >> 48) && word % 4096 && word - sp + STACK_REACH > 2 * STACK_REACH)
+        return mix(key, word);
+    return key;
+}
+
 /* Above a frame of unknown size, anything that could be a return address counts. That may give one site
  * several keys, which user space joins, but it never gives two sites one. */
 __noinline __u64 site_guess(__u64 key, __u64 sp)
 {
-    for (__u64 i = 0; i < GUESS_WORDS; i++) {
-        __u64 word = CODE_ADDRESS(user_word(sp + 8 * i));
-
-        if (word >= LOWEST_CODE && !(word >> 48) && word % 4096 && word - sp + STACK_REACH > 2 * STACK_REACH)
-            key = mix(key, word);
-    }
+#pragma clang loop unroll_count(8)
+    for (__u64 i = 0; i < GUESS_WORDS; i++)
+        key = site_guess_word(key, sp, sp + 8 * i);
     return key;
 }
 
@@ -96,7 +103,12 @@ static __noinline int send_native(struct pt_regs *regs, const struct ledger_key 
 __hidden __u64 site_of_call(struct pt_regs *regs, struct process_state *state, bool has_returned)
 {
     __u64 python = python_stack_key(current_pid(), NULL);
-    __u64 pc = has_returned ? PT_REGS_IP(regs) : ENTRY_RETURN_ADDRESS(regs);
+    __u64 here = PT_REGS_IP(regs);
+
+    /* Keeps the compiler from choosing between two addresses in the context, which the verifier refuses. */
+    barrier_var(here);
+
+    __u64 pc = has_returned ? here : ENTRY_RETURN_ADDRESS(regs);
     __u64 sp = has_returned ? PT_REGS_SP(regs) : ENTRY_CALLER_SP(regs);
     struct ledger_key key = {state->ledger, python & ~SITE_IS_GUESS};
     __u8 member = 1;

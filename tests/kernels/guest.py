@@ -65,7 +65,7 @@ class Guest:
         machine = MACHINES[self.architecture]
         return [
             *machine.emulator.split(),
-            *["-accel", "tcg", "-smp", "2", "-m", "2048", "-nodefaults", "-no-reboot"],
+            *["-accel", "tcg", "-m", "2048", "-nodefaults", "-no-reboot"],
             *["-display", "none", "-serial", "stdio", "-kernel", self.files / f"vmlinuz-{self.release}"],
             *["-drive", f"file={directory}/root.img,format=raw,if=none,id=root,cache=unsafe"],
             *["-device", "nvme,drive=root,serial=root", "-append"],

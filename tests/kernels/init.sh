@@ -29,6 +29,8 @@ mount -t devtmpfs devtmpfs /dev
     mount_cgroups
     insmod "/modules/$(uname -r)"/overlay.ko*
     echo "$YAMA" >/proc/sys/kernel/yama/ptrace_scope
+    # Emulation makes gdb and each probe many times slower.
+    printf 'max-pause = 60s\nbudget = off\n' >/etc/faultline.conf
     tar -xf /project.tar -C /project
     cd /project
     echo "Linux $(uname -rm), $CGROUPS cgroups, Yama $YAMA"

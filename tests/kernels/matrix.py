@@ -1,0 +1,56 @@
+"""Runs the core end-to-end tests on each of Debian's kernels, for x86-64 and arm64."""
+
+import argparse
+import sys
+
+from guest import Guest
+
+GUESTS = [
+    Guest("amd64", "6.1", cgroups="hybrid", yama=0),
+    Guest("amd64", "6.12", cgroups="v2", yama=1),
+    Guest("arm64", "6.1", cgroups="v2", yama=2),
+    Guest("arm64", "6.12", cgroups="hybrid", yama=0),
+]
+# Every test starts an agent, and under emulation the verifier takes seconds over each.
+SHORT = [
+    "test_return_probes.py::test_no_detour_inside_a_probed_call_changes_the_job[auto]",
+    "test_python.py::test_fault_has_its_python_line[held]",
+]
+CORE = [
+    *SHORT,
+    "test_container.py::test_fault_in_a_bare_container_is_captured[ascend]",
+    "test_detectors.py::test_crash_has_the_first_signals_address_and_stack[handler2--6]",
+    "test_python.py::test_crash_has_its_python_stack_although_the_process_is_gone[crash]",
+    "test_hangs.py::test_each_threads_call_and_whole_stack_are_kept_and_recovery_is_marked",
+    "test_ledger.py::test_native_callers_of_one_wrapper_are_told_apart",
+    "test_launches.py::test_candidates_are_what_no_wait_has_seen_finish_with_names_and_dimensions",
+    "test_record.py::test_a_commands_tensors_segments_and_steps_are_written_with_their_lines",
+    "test_hold.py::test_job_under_a_strict_seccomp_filter_ends_as_it_would_have",
+    "test_hold.py::test_sigkill_ends_the_hold_and_the_debugger[all, agent first]",
+    "test_endings.py::test_sigbus_past_the_end_of_a_file_says_so",
+    "test_coverage.py::test_agent_works_from_a_nested_pid_namespace_and_ignores_the_outside",
+    "test_fallbacks.py::test_tables_grow_on_demand_unless_preallocated[preallocated]",
+    "test_fallbacks.py::test_probes_none_reports_an_oom_kill",
+]
+SECONDS_A_TEST = 180
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--short", action="store_true", help="only the few tests that CI runs")
+    parser.add_argument("--guest", action="append", choices=[guest.name for guest in GUESTS])
+    parser.add_argument("tests", nargs="*", help="files or tests under tests/e2e, in place of the core ones")
+    options = parser.parse_args()
+    tests = options.tests or (SHORT if options.short else CORE)
+    pytest = ["python3", "-m", "pytest", "-vv", "--tb=short", "--color=no"]
+    command = ["env", "CI=true", *pytest, *(f"tests/e2e/{test}" for test in tests)]
+    seconds = SECONDS_A_TEST * sum(1 if "::" in test else 20 for test in tests)
+
+    guests = [guest for guest in GUESTS if not options.guest or guest.name in options.guest]
+    failed = [guest.name for guest in guests if not guest.run(command, seconds)]
+    if failed:
+        sys.exit(f"failed on {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
