@@ -35,9 +35,9 @@ __hidden __u32 ending_flags(struct task_struct *task)
     return flags;
 }
 
-static __noinline bool descends_from(struct task_struct *task, struct task_struct *ancestor)
+__noinline int task_descends_from(__u64 address, int wanted)
 {
-    int wanted = BPF_CORE_READ(ancestor, tgid);
+    struct task_struct *task = (void *)address;
 
     for (int i = 0; i < MAX_GENERATIONS; i++) {
         if (BPF_CORE_READ(task, tgid) == wanted)
@@ -45,6 +45,11 @@ static __noinline bool descends_from(struct task_struct *task, struct task_struc
         task = BPF_CORE_READ(task, real_parent);
     }
     return false;
+}
+
+static bool descends_from(struct task_struct *task, struct task_struct *ancestor)
+{
+    return task_descends_from((__u64)task, BPF_CORE_READ(ancestor, tgid));
 }
 
 /* The kernel sends its own signals in the name of whichever task is running. */
@@ -65,9 +70,11 @@ static __u32 relation(struct task_struct *sender, struct task_struct *task, bool
 }
 
 /* The OOM killer sends its signal before anything is freed, so the full cgroup is still at its limit. */
-static __noinline int find_full_cgroup(struct occurrence *event, struct task_struct *task)
+__noinline int find_full_cgroup(struct occurrence *event, __u64 address)
 {
-    if (!bpf_core_enum_value_exists(enum cgroup_subsys_id, memory_cgrp_id))
+    struct task_struct *task = (void *)address;
+
+    if (!event || !bpf_core_enum_value_exists(enum cgroup_subsys_id, memory_cgrp_id))
         return 0;
 
     struct css_set *set = BPF_CORE_READ(task, cgroups);
@@ -99,14 +106,16 @@ static bool ends_or_stops(struct task_struct *task, int signal)
     return signal == SIGTERM || signal == SIGINT || (__u64)BPF_CORE_READ(action, sa.sa_handler) == SIG_DFL;
 }
 
-__hidden int report_signal(struct task_struct *task, int signal, void *info)
+__noinline int report_signal(__u64 address, int signal, __u64 info)
 {
+    struct task_struct *task = (void *)address;
+
     if (signal == SIGCONT || signal == SIGURG || signal == SIGWINCH || !ends_or_stops(task, signal) ||
         !in_scope(task))
         return 0;
 
     struct task_struct *sender = (void *)bpf_get_current_task();
-    bool from_kernel = (__u64)info == SEND_SIG_PRIV;
+    bool from_kernel = info == SEND_SIG_PRIV;
     __u32 pid = visible_pid(task);
     __u64 birth = birth_of(task);
     __u64 now = bpf_ktime_get_ns();
@@ -131,6 +140,6 @@ __hidden int report_signal(struct task_struct *task, int signal, void *info)
     event.peer = visible_pid(sender);
     BPF_CORE_READ_INTO(&event.peer_comm, sender, group_leader, comm);
     if (signal == SIGKILL && from_kernel)
-        find_full_cgroup(&event, task);
+        find_full_cgroup(&event, address);
     return event_send(&event);
 }

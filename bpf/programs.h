@@ -127,16 +127,20 @@ __hidden int launch_entered(struct pt_regs *regs, struct process_state *state, s
 int launch_wait_succeeded(struct process_state *state, struct call *call);
 int launch_kernel_named(struct process_state *state, struct call *call);
 
-/* scope.bpf.c */
-__hidden __u32 visible_tid(struct task_struct *task);
+/* scope.bpf.c. A function with loops takes a task as a number, and so is verified once: in older kernels the
+ * paths of all its calls would multiply. */
+__u32 task_visible_tid(__u64 address);
+int task_in_scope(__u64 address);
+int task_describe(struct who *who, __u64 address);
+#define visible_tid(task) task_visible_tid((__u64)(task))
+#define in_scope(task) task_in_scope((__u64)(task))
+#define describe(who, task) task_describe(who, (__u64)(task))
 __hidden __u32 visible_pid(struct task_struct *task);
 __hidden __u32 innermost_tid(struct task_struct *task);
 /* Inline, because every probed call needs it. */
 #define current_pid()                                                                                        \
     (settings.nested ? visible_pid((void *)bpf_get_current_task()) : (__u32)bpf_get_current_task_btf()->tgid)
-__hidden bool in_scope(struct task_struct *task);
 __hidden bool belongs_to_agent(struct task_struct *task);
-__hidden int describe(struct who *who, struct task_struct *task);
 
 /* events.bpf.c */
 __hidden int count_loss(__u32 cause);
@@ -190,11 +194,11 @@ __hidden int hold_note_exit(__u32 pid);
 __hidden int report_unfinished_handler(struct task_struct *task);
 
 /* endings.bpf.c */
-__hidden int report_signal(struct task_struct *task, int signal, void *info);
+int report_signal(__u64 address, int signal, __u64 info);
 __hidden __u32 ending_flags(struct task_struct *task);
 
 /* mapped_file.bpf.c */
-__hidden int describe_mapped_file(struct mapped_file *file, __u64 address);
+int describe_mapped_file(struct mapped_file *file, __u64 address);
 
 /* python.bpf.c */
 __hidden int python_record(struct python_trace *trace);

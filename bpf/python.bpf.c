@@ -81,6 +81,16 @@ __noinline int python_copy_text(struct python_trace *trace, __u64 text)
     return python_copy_region(trace, text, start + (bytes < MAX_TEXT_BYTES ? bytes : MAX_TEXT_BYTES));
 }
 
+/* Line tables are large, so they come last, and the outermost frames may go without. */
+__noinline int python_copy_lines(struct python_trace *trace)
+{
+    for (__u32 i = 0; trace && i < PYTHON_FRAMES && i < trace->count; i++) {
+        __u64 table = user_word(trace->frames[i].code + trace->layout.lines);
+        python_copy_region(trace, table, PY_BYTES + user_word(table + PY_LENGTH));
+    }
+    return 0;
+}
+
 __noinline int python_copy_frames(struct python_trace *trace, __u64 address)
 {
     if (!trace)
@@ -96,12 +106,7 @@ __noinline int python_copy_frames(struct python_trace *trace, __u64 address)
         python_copy_text(trace, user_word(frame->code + layout->file));
         address = user_word(address + layout->caller);
     }
-    /* Line tables are large, so they come last, and the outermost frames may go without. */
-    for (__u32 i = 0; i < PYTHON_FRAMES && i < trace->count; i++) {
-        __u64 table = user_word(trace->frames[i].code + layout->lines);
-        python_copy_region(trace, table, PY_BYTES + user_word(table + PY_LENGTH));
-    }
-    return 0;
+    return python_copy_lines(trace);
 }
 
 __noinline __u64 python_find_frame(__u32 pid)

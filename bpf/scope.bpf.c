@@ -17,8 +17,10 @@ static struct upid *upid_at(struct pid *pid, __u32 level)
 
 /* Zero for a task outside the agent's PID namespace. bpf_get_ns_current_pid_tgid() would not do: it
  * fails for tasks in namespaces below that one. */
-__hidden __u32 visible_tid(struct task_struct *task)
+__noinline __u32 task_visible_tid(__u64 address)
 {
+    struct task_struct *task = (void *)address;
+
     if (!settings.nested)
         return BPF_CORE_READ(task, pid);
 
@@ -77,8 +79,9 @@ static bool in_cgroup(struct task_struct *task)
     return false;
 }
 
-__hidden bool in_scope(struct task_struct *task)
+__noinline int task_in_scope(__u64 address)
 {
+    struct task_struct *task = (void *)address;
     __u32 pid = visible_pid(task);
 
     if (!pid || pid == settings.agent_pid)
@@ -104,8 +107,12 @@ __hidden bool belongs_to_agent(struct task_struct *task)
     return false;
 }
 
-__hidden int describe(struct who *who, struct task_struct *task)
+__noinline int task_describe(struct who *who, __u64 address)
 {
+    if (!who)
+        return 0;
+
+    struct task_struct *task = (void *)address;
     struct task_struct *leader = BPF_CORE_READ(task, group_leader);
     struct task_struct *parent = BPF_CORE_READ(leader, real_parent);
 

@@ -135,8 +135,8 @@ int BPF_PROG(on_signal_deliver, int signal, void *info, struct k_sigaction *acti
     if (!is_crash_signal(signal))
         return 0;
 
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
+    struct task_struct *task = (void *)bpf_get_current_task();
+    struct pt_regs *regs = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
     __u32 pid = current_pid();
     struct process_state *state = bpf_map_lookup_elem(&processes, &pid);
     bool fatal = (__u64)BPF_CORE_READ(action, sa.sa_handler) == SIG_DFL &&
@@ -251,7 +251,7 @@ int BPF_PROG(on_signal_generate, int signal, void *info, struct task_struct *tas
     if (is_crash_signal(signal) && (__u64)info != SEND_SIG_PRIV && code_of(info) <= 0 && in_scope(task))
         note_sender(current, visible_pid(task), signal);
     else if (!is_crash_signal(signal) && (signal != SIGSTOP || !is_traced_by(task, current)))
-        report_signal(task, signal, info);
+        report_signal((__u64)task, signal, (__u64)info);
     if (signal < SIGCONT || signal > SIGTTOU)
         return 0;
 

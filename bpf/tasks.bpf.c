@@ -6,6 +6,15 @@ __u32 wanted_pid = 0;
 /* Too large for the stack on arm64. User space asks one question at a time. */
 static struct thread_state thread;
 
+/* Read as a number, which is how the shared functions take a task. */
+static __always_inline struct task_struct *task_of(struct bpf_iter__task *context)
+{
+    struct task_struct *typed = context->task, *task = NULL;
+
+    bpf_probe_read_kernel(&task, sizeof(void *), &typed);
+    return task;
+}
+
 static bool is_wanted(struct task_struct *task)
 {
     return task && BPF_CORE_READ(task, mm) && (!wanted_pid || visible_pid(task) == wanted_pid) &&
@@ -15,7 +24,7 @@ static bool is_wanted(struct task_struct *task)
 SEC("iter/task")
 int list_processes(struct bpf_iter__task *context)
 {
-    struct task_struct *task = context->task;
+    struct task_struct *task = task_of(context);
     struct who who = {};
 
     if (!is_wanted(task) || BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid))
@@ -28,11 +37,11 @@ int list_processes(struct bpf_iter__task *context)
 SEC("iter/task")
 int list_threads(struct bpf_iter__task *context)
 {
-    struct task_struct *task = context->task;
+    struct task_struct *typed = context->task, *task = task_of(context);
 
-    if (!task || !is_wanted(task))
+    if (!typed || !is_wanted(task))
         return 0;
-    describe_thread(&thread, task, (void *)bpf_task_pt_regs(task));
+    describe_thread(&thread, task, (void *)bpf_task_pt_regs(typed));
     bpf_seq_write(context->meta->seq, &thread, sizeof(thread));
     return 0;
 }

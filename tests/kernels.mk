@@ -6,7 +6,12 @@ ARM64_TOOLS := CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' CXX='aarch64-l
 	pkg-config' LDFLAGS=-L$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu
 
 .PHONY: test-kernels arm64 guest-programs
-guest-programs: all sim-programs
+guest-programs: all sim-programs $(BUILD)/sim/probe-sites
+
+# The one unit test whose subject differs by architecture.
+$(BUILD)/sim/probe-sites: tests/unit/probe_site.c $(filter $(BUILD)/user/arch/%,$(OBJECTS))
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(LDFLAGS) $^ -lcmocka -o $@
 
 arm64: ## Cross-build build/arm64/faultline against Debian's arm64 packages
 	@tests/setup.sh build kernels

@@ -7,7 +7,7 @@ import pytest
 
 from rig.cgroup import limited_cgroup
 from rig.node import FAILED, FAULT
-from rig.paths import LIBCUDA
+from rig.paths import LIBCUDA, REPOSITORY
 from rig.process import has_breakpoint
 from rig.xid import mmu_fault
 
@@ -32,6 +32,16 @@ def test_tables_grow_on_demand_unless_preallocated(node, tables):
     assert bool(growing_tables(agent.pid)) == can_grow
     assert node.start_probed("init", "alloc=4096", *FAULT).finish() == FAILED
     assert node.final_incident()["memory"]["live_bytes"] == 4096
+
+
+def test_return_probes_are_left_out_where_the_self_test_dies_of_one(node):
+    agent = node.start_agent(prefix=["/usr/bin/python3", REPOSITORY / "tests/sim/kill_strict_mode.py"])
+    job = node.start_probed("init", *FAULT)
+
+    assert "using entry probes only" in agent.stderr
+    assert job.finish() == FAILED
+    incident = node.final_incident()
+    assert (incident["error"]["code"], incident["error"]["inferred"]) == (700, True)
 
 
 def start_unprobed(node, *steps, rank=0):

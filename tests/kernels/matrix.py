@@ -42,8 +42,9 @@ def main():
     parser.add_argument("tests", nargs="*", help="files or tests under tests/e2e, in place of the core ones")
     options = parser.parse_args()
     tests = options.tests or (SHORT if options.short else CORE)
-    pytest = ["python3", "-m", "pytest", "-vv", "--tb=short", "--color=no"]
-    command = ["env", "CI=true", *pytest, *(f"tests/e2e/{test}" for test in tests)]
+    pytest = ["python3", "-m", "pytest", "-p", "kernels.progress", "-q", "--no-summary", "--tb=short", "--color=no"]
+    pytest += [f"tests/e2e/{test}" for test in tests]
+    command = ["sh", "-c", 'build/sim/probe-sites >/dev/null && CI=true PATIENCE=120 PYTHONPATH=tests "$@"', "sh", *pytest]
     seconds = SECONDS_A_TEST * sum(1 if "::" in test else 20 for test in tests)
 
     guests = [guest for guest in GUESTS if not options.guest or guest.name in options.guest]

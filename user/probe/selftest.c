@@ -101,6 +101,11 @@ static uint64_t survives_seccomp(void)
 
     uintptr_t address = seen_return_address;
 
+    /* backtrace() and pthread_cancel() read the code at a return address that has no unwind table. The
+     * trampoline's page is mapped for execution alone, which newer arm64 processors enforce. */
+    if (survived)
+        (void)*(const volatile uint8_t *)address;
+
     /* With no return address replaced, nothing was tested. */
     dl_iterate_phdr(to_file_offset, &address);
     if (!survived || address || seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(write), 0) ||
@@ -201,7 +206,7 @@ int selftest_return_probes(struct kernel *kernel, struct uprobes **leftover, str
         return error_set(error, -result, "a trial return probe failed: %s", strerror(-result));
     if (!*survived)
         return error_set(error, EPERM,
-                         "on this kernel a return probe kills a process that has a seccomp filter");
+                         "on this kernel a return probe kills a process that has a seccomp filter or takes a backtrace");
     return 0;
 }
 
