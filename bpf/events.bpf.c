@@ -101,7 +101,8 @@ __hidden int snapshot_fill(struct snapshot *snapshot, struct pt_regs *regs, __u6
 __hidden int anomaly_fill(struct anomaly *anomaly, struct occurrence *event, struct pt_regs *regs)
 {
     anomaly->event = *event;
-    bpf_probe_read_kernel(&anomaly->state, sizeof(anomaly->state), bpf_map_lookup_elem(&processes, ON_STACK(event->who.pid)));
+    bpf_probe_read_kernel(&anomaly->state, sizeof(anomaly->state),
+                          bpf_map_lookup_elem(&processes, ON_STACK(event->who.pid)));
     anomaly->file.parts = 0;
     if (event->signal == SIGBUS && event->code > 0)
         describe_mapped_file(&anomaly->file, event->address);

@@ -129,7 +129,8 @@ __noinline int ledger_insert(struct process_state *state, struct range *range)
         __sync_fetch_and_add(&state->memory.unmatched, 1);
         ledger_count(state, stale, -1);
     }
-    if (state->blocks >= settings.max_blocks || bpf_map_update_elem(&ranges, &key, ON_STACK(*range), BPF_ANY)) {
+    if (state->blocks >= settings.max_blocks ||
+        bpf_map_update_elem(&ranges, &key, ON_STACK(*range), BPF_ANY)) {
         bpf_map_delete_elem(&ranges, &key);
         state->flaws |= FLAW_TABLE_FULL;
         return count_loss(LOSS_RANGE_TABLE);

@@ -96,7 +96,12 @@ static __always_inline __u64 user_word(__u64 address)
 
 /* An index that the caller has checked, in a register whose bound the verifier knows. Left to itself, the
  * compiler may check one copy and use another, or scale it ahead of the check. */
-#define CHECKED(index, limit) ({ __u64 checked = (index); asm volatile("if %0 < %1 goto +1; %0 = 0" : "+r"(checked) : "i"(limit)); checked; })
+#define CHECKED(index, limit)                                                                                \
+    ({                                                                                                       \
+        __u64 checked = (index);                                                                             \
+        asm volatile("if %0 < %1 goto +1; %0 = 0" : "+r"(checked) : "i"(limit));                             \
+        checked;                                                                                             \
+    })
 
 /* Before Linux 6.2 a table takes no key or value from a ring, or from a global function's argument. */
 #define ON_STACK(value) ((typeof(value)[]){value})
@@ -154,7 +159,8 @@ __hidden int anomaly_fill(struct anomaly *anomaly, struct occurrence *event, str
 
 /* What reserves room in a ring is inline, so that the result is checked once: at a second check, the verifier
  * of Linux 6.1 takes the room to be leaked. The caller submits the result. */
-static __always_inline struct summary *summary_reserve(__u32 kind, struct task_struct *task, struct process_state *state)
+static __always_inline struct summary *summary_reserve(__u32 kind, struct task_struct *task,
+                                                       struct process_state *state)
 {
     struct summary *summary = bpf_ringbuf_reserve(&events, sizeof(*summary), 0);
 

@@ -30,7 +30,8 @@ __noinline int python_search_step(struct python_layout *layout, struct thread_se
 static __u64 innermost_frame(struct python_layout *layout)
 {
     struct task_struct *task = (void *)bpf_get_current_task();
-    struct thread_search search = {THREAD_POINTER(task), user_word(layout->runtime + layout->first_interpreter), 0};
+    struct thread_search search = {THREAD_POINTER(task),
+                                   user_word(layout->runtime + layout->first_interpreter), 0};
 
     search.thread = user_word(search.interpreter + layout->first_thread);
     for (int i = 0; !python_search_step(layout, &search); i++)

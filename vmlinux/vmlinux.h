@@ -9,8 +9,8 @@
 /* Makes bpf_tracing.h use the kernel's own register names. */
 #define __VMLINUX_H__
 
-/* The registers' layout is ABI, and stays out of CO-RE: the compiler may add a relocated offset to a program's
- * context ahead of the load, which the verifier refuses. */
+/* The registers' layout is ABI, and stays out of CO-RE: the compiler may add a relocated offset to a
+ * program's context ahead of the load, which the verifier refuses. */
 #if defined(__TARGET_ARCH_x86)
 #include "x86_64.h"
 #elif defined(__TARGET_ARCH_arm64)

@@ -19,8 +19,12 @@ def growing_tables(pid):
     count = 0
     for descriptor in Path(f"/proc/{pid}/fdinfo").iterdir():
         if descriptor.exists():
-            fields = dict(line.split(":\t", 1) for line in descriptor.read_text().splitlines() if ":\t" in line)
-            count += fields.get("map_type") == str(MAP_TYPE_HASH) and int(fields["map_flags"], 16) & NO_PREALLOC
+            fields = dict(
+                line.split(":\t", 1) for line in descriptor.read_text().splitlines() if ":\t" in line
+            )
+            count += (
+                fields.get("map_type") == str(MAP_TYPE_HASH) and int(fields["map_flags"], 16) & NO_PREALLOC
+            )
     return count
 
 

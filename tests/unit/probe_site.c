@@ -37,7 +37,7 @@ static void probe_never_passes_an_instruction_with_effects(void **state)
 {
     assert_int_equal(OFFSET_IN(PACIASP ADRP), 0);
     assert_int_equal(OFFSET_IN(BTI "\xfd\x7b\xbf\xa9" ADRP), 0); /* stp x29, x30, [sp, #-16]! */
-    assert_int_equal(OFFSET_IN("\x00\x04\x00\x71" ADRP), 0); /* subs w0, w0, #1 */
+    assert_int_equal(OFFSET_IN("\x00\x04\x00\x71" ADRP), 0);     /* subs w0, w0, #1 */
     assert_int_equal(OFFSET_IN(BTI "\xc0\x03\x5f\xd6" ADRP), 0); /* ret */
 }
 #else

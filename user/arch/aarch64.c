@@ -100,7 +100,8 @@ void arch_leave_trampoline(__u64 *registers, const uint64_t *stack)
 {
 }
 
-/* A function saves the link register wherever it likes below the stack pointer of its entry, or not at all. */
+/* A function saves the link register wherever it likes below the stack pointer of its entry, or not at all.
+ */
 void arch_restore_returns(struct snapshot *snapshot)
 {
     struct thread_state *thread = &snapshot->thread;
@@ -131,7 +132,8 @@ void arch_return_through(struct snapshot *snapshot, const struct return_slot *sl
     uint64_t word;
 
     /* A frame record is the caller's frame pointer, then the return address. */
-    for (uint64_t at = slot->location - sizeof(word); snapshot_read(snapshot, at, &word); at -= sizeof(word)) {
+    for (uint64_t at = slot->location - sizeof(word); snapshot_read(snapshot, at, &word);
+         at -= sizeof(word)) {
         if (word != slot->address)
             continue;
         if (snapshot_read(snapshot, at - sizeof(word), &word) &&

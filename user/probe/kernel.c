@@ -95,7 +95,7 @@ int kernel_new(const struct kernel_options *options, struct kernel **kernel, str
 {
     struct bpf_settings settings = {.scope = options->scope,
                                     .page_size = getpagesize(),
-.slice_ns = options->overflow_slice,
+                                    .slice_ns = options->overflow_slice,
                                     .max_blocks = options->max_blocks,
                                     .records = options->records};
     enum attach_method method;
@@ -118,11 +118,11 @@ int kernel_new(const struct kernel_options *options, struct kernel **kernel, str
     result = load(made, &settings, options->preallocates);
     if (result) {
         kernel_free(made);
-        return error_set(
-            error, -result,
-            "the kernel refused the BPF programs (%s): they need Linux 5.15 (5.18 on arm64) with uprobes, and no "
-            "lockdown; FAULTLINE_DEBUG=1 prints its reasons",
-            strerror(-result));
+        return error_set(error, -result,
+                         "the kernel refused the BPF programs (%s): they need Linux 5.15 (5.18 on arm64) "
+                         "with uprobes, and no "
+                         "lockdown; FAULTLINE_DEBUG=1 prints its reasons",
+                         strerror(-result));
     }
     *kernel = made;
     return 0;

@@ -83,7 +83,8 @@ void ledger_maps_visit_shares(struct kernel *kernel, const struct process_state 
              &(struct reading){.state = state, .visit_share = visit, .context = context});
 }
 
-void ledger_maps_learn_frame(struct kernel *kernel, uint64_t ledger, uint64_t return_address, struct frame_shape shape)
+void ledger_maps_learn_frame(struct kernel *kernel, uint64_t ledger, uint64_t return_address,
+                             struct frame_shape shape)
 {
     int map = kernel_map(kernel, "frame_sizes");
     struct ledger_key key = {ledger, return_address};

@@ -205,8 +205,9 @@ int selftest_return_probes(struct kernel *kernel, struct uprobes **leftover, str
     if (result)
         return error_set(error, -result, "a trial return probe failed: %s", strerror(-result));
     if (!*survived)
-        return error_set(error, EPERM,
-                         "on this kernel a return probe kills a process that has a seccomp filter or takes a backtrace");
+        return error_set(
+            error, EPERM,
+            "on this kernel a return probe kills a process that has a seccomp filter or takes a backtrace");
     return 0;
 }
 

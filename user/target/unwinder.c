@@ -115,8 +115,8 @@ static void walk_stack(Dwfl *dwfl, struct walk *walk)
     memset(walk->was_read, 0, sizeof(walk->was_read));
     memcpy(caller, thread->registers, sizeof(caller));
     /* A call through a bad pointer leaves only its return address to go by. */
-    if (!dwfl_addrmodule(dwfl, arch_pc(thread->registers)) &&
-        arch_undo_call(&walk->snapshot, caller) && dwfl_addrmodule(dwfl, arch_pc(caller))) {
+    if (!dwfl_addrmodule(dwfl, arch_pc(thread->registers)) && arch_undo_call(&walk->snapshot, caller) &&
+        dwfl_addrmodule(dwfl, arch_pc(caller))) {
         walk->after_call[0] = false;
         walk->addresses[walk->count++] = arch_pc(thread->registers);
         memcpy(thread->registers, caller, sizeof(caller));
