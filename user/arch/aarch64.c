@@ -105,14 +105,15 @@ void arch_leave_trampoline(__u64 *registers, const uint64_t *stack)
 void arch_restore_returns(struct snapshot *snapshot)
 {
     struct thread_state *thread = &snapshot->thread;
-    uint64_t at = thread->registers[SP], word;
+    __u64 *registers = thread->registers;
+    uint64_t at = registers[SP], word;
     bool is_innermost = true;
 
     for (const struct return_slot *slot = thread->returns; slot < thread->returns + RETURN_SLOTS; slot++) {
-        if (!slot->address || slot->location < thread->registers[SP])
+        if (!slot->address || slot->location < registers[SP])
             continue;
-        if (is_innermost && arch_strip_address(thread->registers[LR]) == thread->trampoline)
-            thread->registers[LR] = slot->address;
+        if (is_innermost && arch_strip_address(registers[LR]) == thread->trampoline)
+            registers[LR] = slot->address;
         is_innermost = false;
         for (; at < slot->location && snapshot_read(snapshot, at, &word); at += sizeof(word))
             if (arch_strip_address(word) == thread->trampoline)
