@@ -13,6 +13,7 @@ from rig.paths import BUILD, FAULTLINE, JOB
 from rig.process import Process, descendants, has_breakpoint, wait_for
 from rig.profiles import analyze, leaks
 
+TENSOR = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 STEP = "_ZN5torch8autograd8profiler25record_function_enter_newERKSsRKSt8optionalISsE"
 
 
@@ -23,6 +24,7 @@ def record_scenario(node, flags, *scenario):
     ).waiting()
     [pid] = descendants(recorder.pid)[:1]
     wait_for(lambda: has_breakpoint(pid, BUILD / "sim/libtorch_cpu.so", STEP))
+    wait_for(lambda: has_breakpoint(pid, BUILD / "sim/libc10.so", TENSOR))
     return recorder.proceed(), path
 
 
