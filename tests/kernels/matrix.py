@@ -24,7 +24,7 @@ CORE = [
     "test_hangs.py::test_each_threads_call_and_whole_stack_are_kept_and_recovery_is_marked",
     "test_ledger.py::test_native_callers_of_one_wrapper_are_told_apart",
     "test_launches.py::test_candidates_are_what_no_wait_has_seen_finish_with_names_and_dimensions",
-    "test_record.py::test_a_commands_tensors_segments_and_steps_are_written_with_their_lines",
+    "test_record.py::test_the_step_rules_can_be_changed",
     "test_hold.py::test_job_under_a_strict_seccomp_filter_ends_as_it_would_have",
     "test_hold.py::test_sigkill_ends_the_hold_and_the_debugger[all, agent first]",
     "test_endings.py::test_sigbus_past_the_end_of_a_file_says_so",
