@@ -87,9 +87,7 @@ for group; do
     bench) debian bpftrace time ;;
     kernels)
         debian qemu-system-x86 qemu-system-arm gcc-aarch64-linux-gnu g++-aarch64-linux-gnu e2fsprogs
-        for architecture in amd64 arm64; do
-            as_root "$(dirname "$0")/kernels/unpack.sh" "$architecture" "$cache/guest-$architecture"
-        done
+        printf '%s\n' amd64 arm64 | as_root xargs -P 2 -I ARCH "$(dirname "$0")/kernels/unpack.sh" ARCH "$cache/guest-ARCH"
         ;;
     *)
         echo "unknown group: $group" >&2
