@@ -9,7 +9,7 @@ GUESTS = [
     Guest("amd64", "6.1", cgroups="hybrid", yama=0),
     Guest("amd64", "6.12", cgroups="v2", yama=1),
     Guest("arm64", "6.1", cgroups="v2", yama=2),
-    Guest("arm64", "6.12", cgroups="hybrid", yama=0),
+    Guest("arm64", "6.12", cgroups="v2", yama=0),
 ]
 # Every test starts an agent, and under emulation the verifier takes seconds over each.
 SHORT = [
