@@ -107,16 +107,18 @@ void arch_restore_returns(struct snapshot *snapshot)
     struct thread_state *thread = &snapshot->thread;
     __u64 *registers = thread->registers;
     uint64_t at = registers[SP], word;
+    /* A kernel with 52-bit addresses puts this one page at their top, so it too loses bits. */
+    uint64_t trampoline = arch_strip_address(thread->trampoline);
     bool is_innermost = true;
 
     for (const struct return_slot *slot = thread->returns; slot < thread->returns + RETURN_SLOTS; slot++) {
         if (!slot->address || slot->location < registers[SP])
             continue;
-        if (is_innermost && arch_strip_address(registers[LR]) == thread->trampoline)
+        if (is_innermost && arch_strip_address(registers[LR]) == trampoline)
             registers[LR] = slot->address;
         is_innermost = false;
         for (; at < slot->location && snapshot_read(snapshot, at, &word); at += sizeof(word))
-            if (arch_strip_address(word) == thread->trampoline)
+            if (arch_strip_address(word) == trampoline)
                 snapshot_write(snapshot, at, slot->address);
     }
 }
