@@ -2,7 +2,6 @@
 #include "programs.h"
 
 #define TMPFS_MAGIC 0x01021994
-#define PAGE_SHIFT 12
 
 struct found {
     __u64 address;
@@ -14,7 +13,7 @@ static long note_file(struct task_struct *task, struct vm_area_struct *area, str
 {
     found->file = BPF_CORE_READ(area, vm_file);
     found->offset =
-        found->address - BPF_CORE_READ(area, vm_start) + (BPF_CORE_READ(area, vm_pgoff) << PAGE_SHIFT);
+        found->address - BPF_CORE_READ(area, vm_start) + BPF_CORE_READ(area, vm_pgoff) * settings.page_size;
     return 0;
 }
 
@@ -43,11 +42,11 @@ static void read_path(struct mapped_file *out, struct file *file)
     }
 }
 
-__hidden int describe_mapped_file(struct mapped_file *out, __u64 address)
+__noinline int describe_mapped_file(struct mapped_file *out, __u64 address)
 {
     struct found found = {.address = address};
 
-    if (!bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_find_vma) ||
+    if (!out || !bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_find_vma) ||
         bpf_find_vma(bpf_get_current_task_btf(), address, note_file, &found, 0) || !found.file)
         return 0;
 

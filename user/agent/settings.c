@@ -205,6 +205,14 @@ static int set_attach(struct settings *settings, const char *value, struct error
     return choice < 0 ? choice : 0;
 }
 
+static int set_tables(struct settings *settings, const char *value, struct error *error)
+{
+    int choice = choose_word(value, "auto|preallocated", error);
+
+    settings->preallocates = choice > 0;
+    return choice < 0 ? choice : 0;
+}
+
 static int set_listen(struct settings *settings, const char *value, struct error *error)
 {
     struct sockaddr_storage address;
@@ -304,6 +312,7 @@ static const struct option {
     {"stderr-tail", "on|off", "on", set_stderr_tail, "keep the last 4 KiB of a failed process's stderr"},
     {"probes", "DEPTH", "full", set_probes, "full, entry (no return probes) or none (signals only)"},
     {"attach", "METHOD", "auto", set_attach, "auto, multi (uprobe_multi) or perf"},
+    {"tables", "KIND", "auto", set_tables, "auto or preallocated (as before Linux 6.1)"},
     {"listen", "HOST:PORT", NULL, set_listen, "serve /metrics, /healthz and /readyz there"},
     {"webhook", "URL", NULL, set_webhook, "POST each incident's summary there, until it is taken"},
     {"webhook-format", "FORMAT", "json", set_webhook_format, "json, or alertmanager for its /api/v2/alerts"},

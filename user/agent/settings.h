@@ -40,6 +40,7 @@ struct settings {
     struct steps_options step_rules;
     enum probe_depth depth;
     enum attach_method method;
+    bool preallocates;
     struct escalator_options escalation;
     struct fleet_settings fleet;
     uint64_t digests[MAX_OPTIONS]; /* of each option's value */
