@@ -211,6 +211,9 @@ static void probe(struct watch *watch)
     follow_switch(watch);
     marks_tap_share(subject);
     follow_pools(subject, record_pool_event);
+    /* A recording would rather begin a moment later than with native stacks for Python's. */
+    if (services->recorder)
+        prepare_for_failure(watch);
     coverage_extend(&subject->coverage, services, &subject->target, &subject->history);
     subject_publish(subject);
     prepare_for_failure(watch);
@@ -452,6 +455,7 @@ struct watch *watch_new(struct services *services, const struct who *who, struct
     if (!watch)
         return NULL;
     watch->references = 1;
+    watch->status.pid = who->pid;
     watch->relative = relative;
     watch->kinship = kinship;
     if (relative)
