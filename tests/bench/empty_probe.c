@@ -12,11 +12,14 @@ int main(int argc, char **argv)
     const struct bpf_insn code[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}};
     LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_TYPE_UPROBE_MULTI);
 
-    if (argc != 4)
-        return 2;
+    uint64_t offsets[MAX_SITES];
 
-    uint64_t offset = strtoull(argv[2], NULL, 10);
-    struct multi_link link = {argv[1], &offset, &offset, 1, (pid_t)strtol(argv[3], NULL, 10), true};
+    if (argc < 4 || argc > MAX_SITES)
+        return 2;
+    for (int i = 3; i < argc; i++)
+        offsets[i - 3] = strtoull(argv[i], NULL, 10);
+
+    struct multi_link link = {argv[1], offsets, offsets, argc - 3, (pid_t)strtol(argv[2], NULL, 10), true};
     if (uprobe_multi_link(bpf_prog_load(BPF_PROG_TYPE_KPROBE, "empty", "GPL", code, 2, &options), &link) < 0)
         return 1;
     puts("waiting");

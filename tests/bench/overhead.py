@@ -12,6 +12,7 @@ from rig.process import Process, has_breakpoint, wait_for
 
 BATCHES = 5
 SYMBOL = "cuStreamSynchronize"
+PROBED = [SYMBOL, "cuMemcpyDtoH_v2", "cuMemAlloc_v2", "cuMemFree_v2"]
 # What bpftrace needs for the agent's counts and ledger.
 WAITS = "uretprobe:{0}:cuStreamSynchronize, uretprobe:{0}:cuMemcpyDtoH_v2 {{ @[retval] = count(); }}"
 LEDGER = """
@@ -39,6 +40,13 @@ def agent(node, *flags):
     node.stop_agent()
 
 
+@contextmanager
+def empty_probes(node, pid, library, offsets):
+    probes = node.keep(Process([BUILD / "bench/empty-probe", library, pid, *offsets])).waiting()
+    yield
+    probes.close()
+
+
 def ask(job, line, times=1):
     """The numbers of the job's answers."""
     lines = job.stdout.count("\n")
@@ -48,8 +56,8 @@ def ask(job, line, times=1):
     return [list(map(float, answer.split())) for answer in job.stdout.splitlines()[lines:]]
 
 
-def probe_offset(library):
-    listing = subprocess.check_output(["objdump", "-F", f"--disassemble={SYMBOL}", library], text=True)
+def probe_offset(library, symbol=SYMBOL):
+    listing = subprocess.check_output(["objdump", "-F", f"--disassemble={symbol}", library], text=True)
     start = int(listing.split("(File Offset: ")[1].split(")")[0], 16)
     return min(
         site
@@ -69,9 +77,8 @@ def call_costs(library, offset):
         costs = {"bare": cost()}
         with agent(node, "--budget", "off"):
             costs["faultline"] = cost()
-        empty = node.keep(Process([BUILD / "bench/empty-probe", library, offset, loop.pid])).waiting()
-        costs["an empty probe"] = cost()
-        empty.close()
+        with empty_probes(node, loop.pid, library, [offset]):
+            costs["an empty probe"] = cost()
         with bpftrace(node, loop.pid, f"uretprobe:{library}:{SYMBOL} {{ @[retval] = count(); }}") as tracer:
             costs["bpftrace"] = cost()
         tracer.expect(f"@[3]: {BATCHES * 50000}")
@@ -102,6 +109,8 @@ def run_three_ways(kind, driver, milliseconds):
             before = node.top(job.pid)
             times["faultline"] = ask(job, milliseconds)[0]
             after = node.top(job.pid)
+        with empty_probes(node, job.pid, library, [probe_offset(library, name) for name in PROBED]):
+            times["empty probes"] = ask(job, min(milliseconds, 1500))[0]
         with bpftrace(node, job.pid, (WAITS + LEDGER).format(library)):
             times["bpftrace"] = ask(job, min(milliseconds, 1500))[0]
     hits = sum(after["calls"].values()) - sum(before["calls"].values())
@@ -111,7 +120,7 @@ def run_three_ways(kind, driver, milliseconds):
 def report_workload(kind, driver, call_cost, milliseconds, target):
     runs = rounds(run_three_ways, kind, driver, milliseconds)
     print(f"{kind}, with the prologues of libcuda {driver}")
-    for way in ("faultline", "bpftrace"):
+    for way in ("faultline", "empty probes", "bpftrace"):
         report(
             f"  {way}: slower by the wall clock",
             [100 * (times[way][0] / times["bare"][0] - 1) for times, *_ in runs],

@@ -16,11 +16,14 @@
 #include "base/child.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/order.h"
 #include "probe/uprobe.h"
 
 #define PATIENCE (5 * SECOND)
 #define BATCHES 5
 #define BATCH_CALLS 100
+#define SPACED_CALLS 16
+#define SPACING (MILLISECOND / 2)
 
 static volatile uintptr_t seen_return_address;
 
@@ -130,6 +133,40 @@ static uint64_t time_calls(int (*call)(void))
     return least;
 }
 
+static int by_value(const void *a, const void *b)
+{
+    return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* The kernel's path goes cold between calls. This is how far apart they are at about the default budget. */
+static uint64_t time_spaced_calls(int (*call)(void))
+{
+    uint64_t times[SPACED_CALLS];
+
+    for (size_t i = 0; i < SPACED_CALLS; i++) {
+        uint64_t began;
+        for (uint64_t until = clock_now() + SPACING; (began = clock_now()) < until;)
+            continue;
+        call();
+        times[i] = clock_now() - began;
+    }
+    qsort(times, SPACED_CALLS, sizeof(*times), by_value);
+    return times[SPACED_CALLS / 3];
+}
+
+static void time_all(uint64_t costs[GUINEA_PIGS])
+{
+    for (size_t i = 0; i < GUINEA_PIGS; i++)
+        costs[i] = time_calls(guinea_pigs[i]);
+
+    uint64_t spaced = time_spaced_calls(guinea_pigs[WITH_RETURN]);
+    uint64_t cold = spaced > costs[WITH_RETURN] ? spaced - costs[WITH_RETURN] : 0;
+    /* On a busy machine the clock also counts others' turns. */
+    cold = cold < 2 * costs[WITH_RETURN] ? cold : 2 * costs[WITH_RETURN];
+    for (size_t i = 0; i < GUINEA_PIGS; i++)
+        costs[i] += cold;
+}
+
 /* Waits until the probes are in place, then answers with its numbers. */
 int selftest_helper_main(const char *argument)
 {
@@ -144,8 +181,7 @@ int selftest_helper_main(const char *argument)
     if (strcmp(argument, "cost") != 0)
         *answer = survives_seccomp();
     else
-        for (size_t i = 0; i < GUINEA_PIGS; i++)
-            answer[i] = time_calls(guinea_pigs[i]);
+        time_all(answer);
     _exit(file_write(STDIN_FILENO, answer, sizeof(answer)) ? 1 : 0);
 }
 
