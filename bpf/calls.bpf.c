@@ -3,6 +3,7 @@
 
 #define MAX_FAILED_INITS 4
 #define LAUNCHES_AN_EVENT 1024
+#define WARM_NS 50000
 #define LONGEST_WORK_NS 50000 /* beyond this, the thread was not running */
 
 struct {
@@ -166,6 +167,9 @@ static void charge_work(struct process_state *state, __u64 cookie, __u64 began)
     __u64 work = bpf_ktime_get_ns() - began;
     __u64 cost = price_of(spec) + (work < LONGEST_WORK_NS ? work : LONGEST_WORK_NS);
 
+    if (began - state->meter.worked_at < WARM_NS && cost > tariff.cold_ns)
+        cost -= tariff.cold_ns;
+    state->meter.worked_at = began;
     if (spec.kind >= CALL_ALLOC && spec.kind <= CALL_NAMING)
         meter_charge(state, spec.api, PURSE_MEMORY, cost);
     else

@@ -70,6 +70,7 @@ struct tariff {
     __u32 entry_ns;  /* with an entry probe alone */
     __u32 return_ns; /* with a return probe */
     __u32 step_ns;   /* more, where the kernel must single-step the probed instruction */
+    __u32 cold_ns;   /* the part of the first two that a call straight after another does not pay */
     __u32 launches_are_free;
 };
 
@@ -91,6 +92,7 @@ struct meter {
     __u64 drawn_ns[PURSES]; /* from the reserves */
     __u64 paid_until;       /* when the budget will have covered the rest */
     __u64 overran_at;
+    __u64 worked_at;               /* the latest hit whose work was timed */
     __u64 period_began, period_ns; /* what PURSE_CALLS has cost since */
     __u64 periods_over;            /* in a row */
     __u64 recent_since, recent_ns;

@@ -1,5 +1,4 @@
-/* empty-probe LIBRARY OFFSET PID: keeps a return probe that does nothing on that process until its input
- * ends. */
+/* empty-probe LIBRARY PID OFFSET...: keeps return probes that do nothing there until its input ends. */
 #include <bpf/bpf.h>
 #include <stdio.h>
 #include <stdlib.h>

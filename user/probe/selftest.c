@@ -64,7 +64,9 @@ enum {
     WITH_RETURN,
     ENTRY_ONLY,
     STEPPED,
-    GUINEA_PIGS
+    GUINEA_PIGS,
+    COLD = GUINEA_PIGS,
+    ANSWERS
 };
 
 static int (*const volatile guinea_pigs[GUINEA_PIGS])(void) = {guinea_pig, second_guinea_pig,
@@ -154,7 +156,7 @@ static uint64_t time_spaced_calls(int (*call)(void))
     return times[SPACED_CALLS / 3];
 }
 
-static void time_all(uint64_t costs[GUINEA_PIGS])
+static void time_all(uint64_t costs[ANSWERS])
 {
     for (size_t i = 0; i < GUINEA_PIGS; i++)
         costs[i] = time_calls(guinea_pigs[i]);
@@ -165,6 +167,7 @@ static void time_all(uint64_t costs[GUINEA_PIGS])
     cold = cold < 2 * costs[WITH_RETURN] ? cold : 2 * costs[WITH_RETURN];
     for (size_t i = 0; i < GUINEA_PIGS; i++)
         costs[i] += cold;
+    costs[COLD] = cold;
 }
 
 /* Waits until the probes are in place, then answers with its numbers. */
@@ -177,7 +180,7 @@ int selftest_helper_main(const char *argument)
     if (!argument || read(STDIN_FILENO, &go, 1) != 1)
         return 1;
 
-    uint64_t answer[GUINEA_PIGS] = {0};
+    uint64_t answer[ANSWERS] = {0};
     if (strcmp(argument, "cost") != 0)
         *answer = survives_seccomp();
     else
@@ -204,7 +207,7 @@ static int probe_child(struct kernel *kernel, pid_t pid, bool with_return, struc
 
 /* The answer is zero if the child died without giving one. */
 static int ask_child(struct kernel *kernel, const char *question, bool with_return, struct uprobes **uprobes,
-                     uint64_t answer[GUINEA_PIGS])
+                     uint64_t answer[ANSWERS])
 {
     AUTO_BUFFER struct buffer output = {0};
     struct child child;
@@ -225,17 +228,17 @@ static int ask_child(struct kernel *kernel, const char *question, bool with_retu
         kernel_add_process(kernel, child.pid);
     result = probe_child(kernel, child.pid, with_return, uprobes);
     if (!result && send(ours, "", 1, MSG_NOSIGNAL) == 1)
-        result = file_read_fd(ours, GUINEA_PIGS * sizeof(*answer), clock_now() + PATIENCE, &output);
+        result = file_read_fd(ours, ANSWERS * sizeof(*answer), clock_now() + PATIENCE, &output);
     child_finish(&child, 0);
     *answer = 0;
-    if (output.size == GUINEA_PIGS * sizeof(*answer))
+    if (output.size == ANSWERS * sizeof(*answer))
         memcpy(answer, output.data, output.size);
     return result;
 }
 
 int selftest_return_probes(struct kernel *kernel, struct uprobes **leftover, struct error *error)
 {
-    uint64_t survived[GUINEA_PIGS] = {0};
+    uint64_t survived[ANSWERS] = {0};
     int result = ask_child(kernel, "seccomp", true, leftover, survived);
 
     if (result)
@@ -250,7 +253,7 @@ int selftest_return_probes(struct kernel *kernel, struct uprobes **leftover, str
 int selftest_cost(struct kernel *kernel, bool with_return, struct tariff *tariff, struct uprobes **leftover,
                   struct error *error)
 {
-    uint64_t costs[GUINEA_PIGS] = {0};
+    uint64_t costs[ANSWERS] = {0};
     int result = ask_child(kernel, "cost", with_return, leftover, costs);
 
     if (!result && !*costs)
@@ -259,6 +262,7 @@ int selftest_cost(struct kernel *kernel, bool with_return, struct tariff *tariff
         return error_set(error, -result, "a trial probe failed: %s", strerror(-result));
     tariff->return_ns = costs[WITH_RETURN];
     tariff->entry_ns = costs[ENTRY_ONLY];
+    tariff->cold_ns = costs[COLD];
     tariff->step_ns = costs[STEPPED] > costs[ENTRY_ONLY] ? costs[STEPPED] - costs[ENTRY_ONLY] : 0;
     return 0;
 }
