@@ -26,10 +26,10 @@ def own_bytes(pid):
 def memory(processes):
     with fresh_node() as node:
         agent = node.start_agent()
-        for _ in range(processes):
-            job = node.start_job("init", "wait", "hoard=100", "sync", "wait", env={"SIM_INIT_MS": "0"})
-            job.waiting()
-            node.read("mem", job.pid)
+        steps = ["init", "wait", "hoard=100", "sync", "wait"]
+        jobs = [node.start_job(*steps, env={"SIM_INIT_MS": "0"}) for _ in range(processes)]
+        for job in jobs:
+            node.read("mem", job.waiting().pid)
             job.proceed().waiting()
         assert sum(row["live_bytes"] > 0 for row in json.loads(node.read("top", "--json"))) == processes
         time.sleep(2)
