@@ -186,7 +186,8 @@ def test_the_next_owner_of_a_pid_is_not_taken_for_the_last(node):
     """The second job handles SIGCONT, and so would tell of one that was meant for the first."""
     debugger = node.rogue_debugger("hang")
     script = f"""
-        {FAULTLINE} run --state-dir {node.state} --kmsg {node.kmsg} --debugger {debugger} --max-pause 2s &
+        {FAULTLINE} run --state-dir {node.state} --kmsg {node.kmsg} --debugger {debugger} \
+            --max-pause 2s >/dev/null &
         agent=$!
         read line; echo 499 > /proc/sys/kernel/ns_last_pid
         {JOB} init pid launch=fault:700 sync & read line; kill -9 $!; wait $!
