@@ -39,7 +39,7 @@ cat <<'EOF'
 .SH SIGNALS
 SIGHUP makes the agent read its settings again. SIGTERM and SIGINT stop it, which ends every hold.
 .SH OVERHEAD
-A probed driver call costs a few microseconds; launches and queries are not probed. Only a process that has
+A probed driver call costs 1 to 20 microseconds, under \-\-budget. Launches are probed on request. Only a process that has
 failed is paused, and for no longer than \-\-max\-pause. \fBfaultline doctor\fR measures the cost here.
 .SH EXIT STATUS
 2 for bad usage or input, and 1 if the machine lacks something. With a command, \fBrun\fR exits as that does.

@@ -94,7 +94,8 @@ def test_the_manual_and_the_completion_have_every_command(installed):
         installed / "share/man/man1/faultline.1",
         env=os.environ | {"MANWIDTH": "160"},
     )
-    assert "run" in commands and all(f"Usage: faultline {command}" in page for command in commands)
+    usages = re.findall(r"^ +(?:Usage: )?faultline (\w+) [\[A-Z-]", page, re.MULTILINE)
+    assert "run" in commands and set(commands) <= set(usages)
     assert "warning:" not in page and "--webhook-format FORMAT" in page
 
     def complete(*words):
