@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from rig.figures import fresh_node, map_bytes, report
-from rig.node import FAULT, GDB
+from rig.node import FAULT, GDB, await_probes
 from rig.paths import BUILD
 from rig.process import descendants, status_of
 
@@ -29,7 +29,8 @@ def memory(processes):
         steps = ["init", "wait", "hoard=100", "sync", "wait"]
         jobs = [node.start_job(*steps, env={"SIM_INIT_MS": "0"}) for _ in range(processes)]
         for job in jobs:
-            node.read("mem", job.waiting().pid)
+            await_probes(job.waiting().pid)
+            node.read("mem", job.pid)
             job.proceed().waiting()
         assert sum(row["live_bytes"] > 0 for row in json.loads(node.read("top", "--json"))) == processes
         time.sleep(2)

@@ -11,8 +11,8 @@ bool consent_refresh(struct subject *subject, struct custody *custody)
     unsigned steps = wishes->opts_out ? LADDER_OFF : wishes->steps;
     bool has_changed = steps != custody->wished_steps;
 
-    if (wishes->opts_out && holders_have(subject->services->holders, subject->ledger))
-        holders_remove(subject->services->holders, subject->ledger);
+    if (wishes->opts_out && subject->holder.is_listed)
+        holders_remove(subject->services->holders, &subject->holder);
     custody->wished_steps = steps;
     if (has_changed && subject->ledger && !subject->history.has_failed)
         escalator_arm(subject->services->escalator, &subject->target, custody);

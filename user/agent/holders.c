@@ -9,6 +9,11 @@
 #include "base/table.h"
 #include "vendor/vendor.h"
 
+struct listing {
+    struct holder holder;
+    unsigned watches;
+};
+
 struct holders {
     struct kernel *kernel;
     pthread_mutex_t lock;
@@ -20,7 +25,7 @@ struct holders *holders_new(struct kernel *kernel)
 {
     struct holders *holders = calloc(1, sizeof(*holders));
 
-    if (!holders || !(holders->table = table_new(sizeof(uint64_t), sizeof(struct holder)))) {
+    if (!holders || !(holders->table = table_new(sizeof(uint64_t), sizeof(struct listing)))) {
         free(holders);
         return NULL;
     }
@@ -36,19 +41,25 @@ void holders_free(struct holders *holders)
     free(holders);
 }
 
-void holders_update(struct holders *holders, const struct holder *holder)
+void holders_update(struct holders *holders, struct holder *holder)
 {
     pthread_mutex_lock(&holders->lock);
-    struct holder *slot = table_obtain(holders->table, &holder->ledger);
-    if (slot)
-        *slot = *holder;
+    struct listing *listing = table_obtain(holders->table, &holder->ledger);
+    if (listing) {
+        listing->watches += !holder->is_listed;
+        holder->is_listed = true;
+        listing->holder = *holder;
+    }
     pthread_mutex_unlock(&holders->lock);
 }
 
-void holders_remove(struct holders *holders, uint64_t ledger)
+void holders_remove(struct holders *holders, struct holder *holder)
 {
     pthread_mutex_lock(&holders->lock);
-    table_remove(holders->table, &ledger);
+    struct listing *listing = holder->is_listed ? table_find(holders->table, &holder->ledger) : NULL;
+    if (listing && !--listing->watches)
+        table_remove(holders->table, &holder->ledger);
+    holder->is_listed = false;
     pthread_mutex_unlock(&holders->lock);
     __atomic_add_fetch(&holders->removed, 1, __ATOMIC_RELAXED);
 }
@@ -83,7 +94,7 @@ struct round {
 static void visit_if_alive(void *context, void *item)
 {
     const struct round *round = context;
-    const struct holder *holder = item;
+    const struct holder *holder = &((const struct listing *)item)->holder;
     struct process_state state;
 
     if (kernel_read_process(round->kernel, holder->who.pid, &state) == 0 && state.ledger == holder->ledger)

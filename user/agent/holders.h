@@ -14,6 +14,7 @@ struct holder {
     char devices[ACCOUNT_PINNED][DEVICE_NAME_BYTES]; /* the node's name for each account in use */
     struct call_set shed;                            /* only sampled, for the budget's sake */
     bool has_missed_switches;
+    bool is_listed;
     const char *blind_spot; /* why allocations may have gone unseen, or NULL */
 };
 
@@ -22,8 +23,9 @@ struct holders;
 struct holders *holders_new(struct kernel *kernel);
 void holders_free(struct holders *holders);
 
-void holders_update(struct holders *holders, const struct holder *holder);
-void holders_remove(struct holders *holders, uint64_t ledger);
+/* A ledger can pass from one watch to the next. It stays listed until every one that listed it removes it. */
+void holders_update(struct holders *holders, struct holder *holder);
+void holders_remove(struct holders *holders, struct holder *holder);
 /* How many have been, so far. */
 uint64_t holders_removed(struct holders *holders);
 size_t holders_count(struct holders *holders);

@@ -351,7 +351,7 @@ static void end(struct watch *watch)
         recorder_add_process(services->recorder, &subject->holder, &subject->state, subject->sitebook);
     else
         sitebook_free(subject->sitebook);
-    holders_remove(services->holders, subject->ledger);
+    holders_remove(services->holders, &subject->holder);
     release(watch->relative);
     release(watch);
 }
