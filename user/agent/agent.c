@@ -1,6 +1,7 @@
 #include "agent/agent.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -489,5 +490,7 @@ int agent_record(const struct settings *settings, struct recording *recording)
 
 int agent_run(const struct settings *settings)
 {
+    /* Each thread that comes and goes would otherwise leave an arena half used. */
+    mallopt(M_ARENA_MAX, 1);
     return agent_record(settings, NULL);
 }

@@ -105,6 +105,7 @@ static bool do_chore(void *context, struct letter *letter)
     case LIST_HOLDERS:
         holders_visit(chores->services->holders, add_holder, chore->survey);
         survey_release(chore->survey);
+        malloc_trim(0);
         return true;
     default:
         close(chores->finds[1]);

@@ -65,7 +65,9 @@ static bool conclude_refusal(struct failure_detector *detector, const struct obs
 {
     const struct refusal *refusal = &end->state.refusal;
 
-    detector->refusal = (struct observation){
+    if (!(detector->refusal = malloc(sizeof(*detector->refusal))))
+        return conclude(FINDING_DEVICE_OOM, end, finding);
+    *detector->refusal = (struct observation){
         .event = {.time_ns = refusal->time_ns,
                   .address = refusal->size,
                   .who = end->event.who,
@@ -73,7 +75,7 @@ static bool conclude_refusal(struct failure_detector *detector, const struct obs
                   .api = refusal->api,
                   .code = refusal->code},
     };
-    return conclude(FINDING_DEVICE_OOM, &detector->refusal, finding);
+    return conclude(FINDING_DEVICE_OOM, detector->refusal, finding);
 }
 
 /* Whether the fatal signal is only the handled one's echo. */
@@ -212,6 +214,9 @@ bool failure_observe(struct failure_detector *detector, struct observation *obse
     if (detector->has_found)
         return false;
     detector->has_found = judge(detector, observation, finding);
+    /* It is kept only for a finding to point at. */
+    if (!detector->has_found)
+        keep(&detector->latest, NULL);
     return detector->has_found;
 }
 
@@ -223,5 +228,6 @@ void failure_clear(struct failure_detector *detector)
     free(detector->request);
     free(detector->kill);
     free(detector->latest);
+    free(detector->refusal);
     *detector = (struct failure_detector){0};
 }

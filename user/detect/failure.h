@@ -13,7 +13,7 @@ struct failure_detector {
     struct observation *request; /* a signal that asks it to end, or ends it by default */
     struct observation *kill;
     struct observation *latest;
-    struct observation refusal;
+    struct observation *refusal;
 };
 
 /* Takes over the observation. A process fails once: after a true result, all else is its consequence. */
