@@ -92,7 +92,7 @@ static bool do_chore(void *context, struct letter *letter)
     case SWEEP:
         __atomic_store_n(&chores->sweep_waits, false, __ATOMIC_RELAXED);
         ledger_maps_sweep(chores->services->kernel, is_held, chores->services->holders);
-        /* What the ended watches took is scattered over their threads' arenas. */
+        /* What the ended watches took lies amid the heap, where free() gives nothing back. */
         malloc_trim(0);
         return true;
     case FILE_ENTRY:
