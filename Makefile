@@ -5,7 +5,7 @@ CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTEST ?= /usr/bin/python3 -m pytest
 CFLAGS ?= -O2 -g
-BENCHES ?= overhead footprint reactions ledger marks timelines fleet
+BENCHES ?= overhead footprint crowd reactions ledger marks timelines fleet
 export FAULTLINE_CACHE ?= /var/cache/faultline-tests
 RUFF ?= $(FAULTLINE_CACHE)/lint/bin/ruff
 

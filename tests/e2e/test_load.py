@@ -10,7 +10,7 @@ from rig.cgroup import inside
 from rig.figures import map_bytes
 from rig.node import FAILED, FAULT, GDB
 from rig.paths import JOB, LIBCUDA
-from rig.process import status_of, wait_for
+from rig.process import has_breakpoint, status_of, wait_for
 from rig.scale import scaled
 
 AT_ONCE = {"SIM_INIT_MS": "0"}
@@ -64,6 +64,26 @@ def test_every_fault_in_a_crowd_has_its_incident(node):
     incidents = node.final_incidents()
     assert faulted_pids(incidents) == {job.pid for job in jobs[:faulting]}
     assert all(incident["stack"] or incident["lost_events"] for incident in incidents)
+
+
+def test_a_stop_in_a_crowd_stores_first_and_then_takes_the_probes_out_one_process_at_a_time(node):
+    agent = node.start_agent("--escalate", "off")
+    jobs = [
+        node.start_job("init", "wait", *FAULT, env=AT_ONCE, start_new_session=True)
+        for _ in range(scaled(80, 500))
+    ]
+    wait_for(lambda: watched(node) == len(jobs))
+    node.read("mem")
+    faulted = jobs.pop()
+    assert faulted.proceed().finish() == FAILED
+    agent.popen.terminate()
+
+    agent.expect("everything is stored")
+    assert int(status_of(agent.pid, "Threads")) < 20
+    assert faulted_pids(node.incidents()) == {faulted.pid}
+    assert agent.popen.wait(scaled(60, 600)) == 0
+    assert not any(has_breakpoint(job.pid, LIBCUDA, "cuStreamSynchronize_ptsz") for job in jobs)
+    assert {job.proceed().finish() for job in jobs} == {FAILED}
 
 
 def test_copies_of_the_library_come_and_go_and_each_is_probed(node):

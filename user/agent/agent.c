@@ -350,7 +350,8 @@ static int start_loop(struct agent *agent, struct error *error)
     agent->loop = event_base_new();
     agent->roster = roster_new(&agent->services);
     agent->services.holders = holders_new(agent->services.kernel);
-    if (!agent->loop || !agent->roster || !agent->services.holders ||
+    agent->services.crowd = crowd_new();
+    if (!agent->loop || !agent->roster || !agent->services.holders || !agent->services.crowd ||
         chores_new(&agent->services, &agent->chores) ||
         add_source(agent, ON_SIGNAL, agent->signals, 0, on_signal) ||
         add_source(agent, ON_FIND, chores_fd(agent->chores), 0, on_find) ||
@@ -466,6 +467,7 @@ static void stop(struct agent *agent)
     holders_free(services->holders);
     docket_free(services->docket);
     store_close(services->store);
+    crowd_free(services->crowd);
     uprobes_free_all(agent->trial_probes, COUNT(agent->trial_probes));
     libraries_free(services->libraries);
     kernel_free(services->kernel);

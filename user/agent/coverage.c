@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-#define WAIT_FOR_EACH (2 * MILLISECOND)
+#define MAX_GROUPS (GROUPS * MAX_DRIVERS + 1)
 
 bool coverage_is_wanted(const struct services *services, const struct mappings *mappings)
 {
@@ -19,28 +19,9 @@ bool coverage_is_wanted(const struct services *services, const struct mappings *
     return false;
 }
 
-/* Closing one process's probes takes the kernel a time that grows with the square of how many have them,
- * under locks that every fork needs. So in a crowd a short-lived process is not probed at all, and no backlog
- * grows. */
-void coverage_await_turn(struct services *services, const struct target *target)
+void coverage_await_turn(struct coverage *coverage, struct services *services, const struct target *target)
 {
-    size_t crowd = holders_count(services->holders);
-    uint64_t until = crowd > CROWD ? target->who.born_ns + crowd * WAIT_FOR_EACH : 0;
-
-    while ((clock_now() < until || __atomic_load_n(&services->closing, __ATOMIC_RELAXED) > CROWD) &&
-           target_is_alive(target))
-        target_ends_within(target, 20);
-}
-
-bool coverage_may_listen(struct services *services)
-{
-    size_t crowd = holders_count(services->holders);
-    uint64_t last = __atomic_load_n(&services->listened_at, __ATOMIC_RELAXED);
-    uint64_t now = clock_now();
-
-    return crowd <= CROWD || (now - last >= crowd * WAIT_FOR_EACH &&
-                              __atomic_compare_exchange_n(&services->listened_at, &last, now, false,
-                                                          __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+    coverage->has_joined = coverage->has_joined || crowd_join(services->crowd, target);
 }
 
 bool coverage_is_on(const struct coverage *coverage, enum group group)
@@ -288,25 +269,38 @@ const struct api *coverage_call_of(const struct coverage *coverage, const struct
     return NULL;
 }
 
-void coverage_remove(struct coverage *coverage, struct uprobes **another)
+static size_t take_groups(struct coverage *coverage, struct uprobes **another,
+                          struct uprobes *all[MAX_GROUPS])
 {
-    struct uprobes *all[GROUPS * MAX_DRIVERS + 1] = {*another};
-    size_t count = 1;
+    size_t count = 0;
 
+    all[count++] = *another;
+    *another = NULL;
     for (struct driver *driver = coverage->drivers; driver < coverage->drivers + coverage->count; driver++) {
         for (enum group group = 0; group < GROUPS; group++)
             all[count++] = driver->groups[group].uprobes;
         memset(driver->groups, 0, sizeof(driver->groups));
     }
-    *another = NULL;
-    uprobes_free_all(all, count);
+    return count;
 }
 
-void coverage_clear(struct coverage *coverage, struct services *services, struct uprobes **another)
+void coverage_remove(struct coverage *coverage, struct services *services, struct uprobes **another)
 {
-    __atomic_add_fetch(&services->closing, 1, __ATOMIC_RELAXED);
-    coverage_remove(coverage, another);
-    __atomic_sub_fetch(&services->closing, 1, __ATOMIC_RELAXED);
+    struct uprobes *all[MAX_GROUPS];
+
+    crowd_free_probes(services->crowd, all, take_groups(coverage, another, all));
+}
+
+void coverage_clear(struct coverage *coverage, struct services *services, const struct target *target,
+                    struct uprobes **another)
+{
+    struct uprobes *all[MAX_GROUPS];
+    size_t count = take_groups(coverage, another, all);
+
+    if (coverage->has_joined)
+        crowd_leave(services->crowd, target, all, count);
+    else
+        uprobes_free_all(all, count);
     for (struct driver *driver = coverage->drivers; driver < coverage->drivers + coverage->count; driver++) {
         if (driver->objects)
             libraries_object(services->libraries, driver->library, false);

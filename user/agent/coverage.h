@@ -6,8 +6,6 @@
 #include "incident/history.h"
 
 #define MAX_DRIVERS 12
-/* More watched processes than this make probes dear to take out. */
-#define CROWD 32
 
 /* The probes that come and go together. */
 enum group {
@@ -40,14 +38,13 @@ struct coverage {
     struct call_set hot;
     bool records_launches;
     bool has_tensors;
+    bool has_joined;        /* the crowd */
     const char *blind_spot; /* why allocations may have gone unseen, or NULL */
 };
 
 bool coverage_is_wanted(const struct services *services, const struct mappings *mappings);
 /* Before a process's first probes. On a crowded node it waits, and returns early if the process ends. */
-void coverage_await_turn(struct services *services, const struct target *target);
-/* Whether probes may go in and out again now. In a crowd, processes take turns at that. */
-bool coverage_may_listen(struct services *services);
+void coverage_await_turn(struct coverage *coverage, struct services *services, const struct target *target);
 /* Takes in newly mapped drivers, and then makes the probes what they should be. */
 void coverage_extend(struct coverage *coverage, struct services *services, const struct target *target,
                      struct history *history);
@@ -62,6 +59,8 @@ enum group coverage_group_of(const struct coverage *coverage, unsigned api);
 /* The probed call that the thread is inside, by the kernel's record of return probes; or NULL. */
 const struct api *coverage_call_of(const struct coverage *coverage, const struct target *target,
                                    const struct thread_state *thread);
-/* Both block while the probes close, and so close another group in the same time. */
-void coverage_remove(struct coverage *coverage, struct uprobes **another);
-void coverage_clear(struct coverage *coverage, struct services *services, struct uprobes **another);
+/* Both block while the probes close, and so close another group in the same time. In a crowd the second
+ * leaves that for later. */
+void coverage_remove(struct coverage *coverage, struct services *services, struct uprobes **another);
+void coverage_clear(struct coverage *coverage, struct services *services, const struct target *target,
+                    struct uprobes **another);

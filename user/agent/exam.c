@@ -98,12 +98,10 @@ static enum activity observe(struct exam *exam, struct subject *subject, const s
         subject->stopper = (struct occurrence){0};
     if (is_in_call(exam, subject, threads))
         return ACTIVITY_IN_CALL;
-    /* One that has had its turn in a crowd waits until the others can have had theirs. */
-    uint64_t round = holders_count(subject->services->holders) * patience / CROWD;
-    if ((at_once ||
-         (now - subject->pulse.worked_at >= patience &&
-          (!exam->listened_at || now - exam->listened_at >= (round > patience ? round : patience)))) &&
-        coverage_may_listen(subject->services))
+    bool is_due =
+        now - subject->pulse.worked_at >= patience &&
+        (!exam->listened_at || now - exam->listened_at >= crowd_round(subject->services->crowd, patience));
+    if ((at_once || is_due) && crowd_take_turn(subject->services->crowd))
         return listen_for_polling(exam, subject);
     return before == ACTIVITY_POLLING ? before : ACTIVITY_ELSEWHERE;
 }

@@ -69,14 +69,6 @@ uint64_t holders_removed(struct holders *holders)
     return __atomic_load_n(&holders->removed, __ATOMIC_RELAXED);
 }
 
-size_t holders_count(struct holders *holders)
-{
-    pthread_mutex_lock(&holders->lock);
-    size_t count = table_count(holders->table);
-    pthread_mutex_unlock(&holders->lock);
-    return count;
-}
-
 bool holders_have(struct holders *holders, uint64_t ledger)
 {
     pthread_mutex_lock(&holders->lock);

@@ -28,7 +28,6 @@ void holders_update(struct holders *holders, struct holder *holder);
 void holders_remove(struct holders *holders, struct holder *holder);
 /* How many have been, so far. */
 uint64_t holders_removed(struct holders *holders);
-size_t holders_count(struct holders *holders);
 bool holders_have(struct holders *holders, uint64_t ledger);
 /* Visits those that are alive. The visitor must not call back. */
 void holders_visit(struct holders *holders,

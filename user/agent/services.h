@@ -1,6 +1,7 @@
 /* What all watches share. Each part is safe on any thread. */
 #pragma once
 
+#include "agent/crowd.h"
 #include "agent/docket.h"
 #include "agent/holders.h"
 #include "detect/steps.h"
@@ -23,6 +24,7 @@ struct services {
     struct store *store;
     struct docket *docket;
     struct holders *holders;
+    struct crowd *crowd;
     struct census *census;     /* NULL in a recording */
     struct recorder *recorder; /* with one, nothing is judged and nothing is stored */
     struct logbook logbook;
@@ -41,9 +43,7 @@ struct services {
     enum launch_policy launches;
     struct tariff tariff; /* as calibrated, for one process */
     bool is_off;          /* by `faultline off` */
-    uint64_t listened_at;
-    unsigned closing; /* how many ended processes' probes are */
-    unsigned busy;    /* how many mailboxes are at work */
+    unsigned busy;        /* how many mailboxes are at work */
 };
 
 static inline bool services_are_off(const struct services *services)

@@ -177,7 +177,7 @@ static void follow_switch(struct watch *watch)
                                      services_are_off(subject->services) ? "`faultline off` was run"
                                                                          : "its pod had opted out");
         marks_tap_shed(subject);
-        coverage_remove(&subject->coverage, &subject->tap.probe);
+        coverage_remove(&subject->coverage, subject->services, &subject->tap.probe);
         return;
     }
     if (watch->off)
@@ -206,7 +206,7 @@ static void probe(struct watch *watch)
         subject->sitebook = sitebook_new(services->kernel, &subject->target, &watch->target_lock);
         launches_begin(subject);
         escalator_arm(services->escalator, &subject->target, &watch->inquiry.custody);
-        coverage_await_turn(services, &subject->target);
+        coverage_await_turn(&subject->coverage, services, &subject->target);
     }
     follow_switch(watch);
     marks_tap_share(subject);
@@ -338,7 +338,7 @@ static void end(struct watch *watch)
     scrutiny_stop(&watch->audit.scrutiny, subject);
     audit_clear(&watch->audit);
 
-    coverage_clear(&subject->coverage, services, &subject->tap.probe);
+    coverage_clear(&subject->coverage, services, &subject->target, &subject->tap.probe);
     /* A scan can find a process before the news of its exec does. The watch that follows has the same tail.
      */
     if (subject_refresh(subject) && target_is_alive(&subject->target))
