@@ -14,16 +14,19 @@ UNIT_PROGRAMS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit
 .PHONY: demo-programs sim-programs unit-programs real-programs bench-programs gpu-kit
 demo-programs: $(SIM)/job
 sim-programs: $(SIM)/job $(SIM)/job-ascend $(SIM)/rogue-debugger $(SIM)/ledger-job $(SIM)/libc10.so \
-	$(SIM)/libtorch_cpu.so $(SIM)/nvml/libnvidia-ml.so.1
+	$(SIM)/libtorch_cpu.so $(SIM)/nvml/libnvidia-ml.so.1 $(SIM)/jumping/libcuda.so.1
 unit-programs: $(UNIT_PROGRAMS)
 real-programs: $(BUILD)/real/cudart-12.9 $(BUILD)/real/cudart-13.2 $(BUILD)/real/print-sites $(BUILD)/real/scatter.cubin
 bench-programs: $(addprefix $(BUILD)/bench/,call-loop empty-probe workload-575 workload-595) $(BUILD)/real/print-sites
 
-$(SIM)/libcuda.so.1: tests/sim/libcuda.c tests/sim/libcuda_memory.c
+# As libcuda 535 and 550 are: stripped, and a call leaves no frame of the exported function.
+$(SIM)/jumping/libcuda.so.1: EXTRA := -foptimize-sibling-calls -s
+$(SIM)/libcuda.so.1 $(SIM)/jumping/libcuda.so.1: tests/sim/libcuda.c tests/sim/libcuda_memory.c
 $(SIM)/libascendcl.so: tests/sim/libascendcl.c
-$(SIM)/libcuda.so.1 $(SIM)/libascendcl.so: tests/sim/device.c tests/sim/exception.c $(SIM_HEADERS)
+$(SIM)/libcuda.so.1 $(SIM)/jumping/libcuda.so.1 $(SIM)/libascendcl.so: tests/sim/device.c tests/sim/exception.c \
+	$(SIM_HEADERS)
 	@mkdir -p $(@D)
-	$(CC) $(SIM_FLAGS) -shared -fPIC -fvisibility=hidden -Wl,-soname,$(@F) $(filter %.c,$^) -o $@
+	$(CC) $(SIM_FLAGS) $(EXTRA) -shared -fPIC -fvisibility=hidden -Wl,-soname,$(@F) $(filter %.c,$^) -o $@
 
 $(SIM)/job: tests/sim/calls_cuda.c $(SIM)/libcuda.so.1
 $(SIM)/job-ascend: tests/sim/calls_ascend.c $(SIM)/libascendcl.so

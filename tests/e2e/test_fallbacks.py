@@ -13,6 +13,7 @@ from rig.xid import mmu_fault
 
 MAP_TYPE_HASH = 1
 NO_PREALLOC = 1
+KILLING_SELF_TEST = ["/usr/bin/python3", REPOSITORY / "tests/sim/kill_strict_mode.py"]
 
 
 def growing_tables(pid):
@@ -39,13 +40,23 @@ def test_tables_grow_on_demand_unless_preallocated(node, tables):
 
 
 def test_return_probes_are_left_out_where_the_self_test_dies_of_one(node):
-    agent = node.start_agent(prefix=["/usr/bin/python3", REPOSITORY / "tests/sim/kill_strict_mode.py"])
+    agent = node.start_agent(prefix=KILLING_SELF_TEST)
     job = node.start_probed("init", *FAULT)
 
     assert "using entry probes only" in agent.stderr
     assert job.finish() == FAILED
     incident = node.final_incident()
     assert (incident["error"]["code"], incident["error"]["inferred"]) == (700, True)
+
+
+def test_return_probes_can_be_forced_where_the_self_test_dies_of_one(node):
+    agent = node.start_agent("--probes", "forced", "--escalate", "off", prefix=KILLING_SELF_TEST)
+    job = node.start_probed("init", "alloc=4096", *FAULT)
+
+    assert "although on this kernel a return probe kills a process that has a seccomp filter" in agent.stderr
+    assert job.finish() == FAILED
+    incident = node.final_incident()
+    assert (incident["error"].get("inferred"), incident["memory"]["live_bytes"]) == (None, 4096)
 
 
 def start_unprobed(node, *steps, rank=0):

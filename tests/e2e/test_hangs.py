@@ -13,6 +13,7 @@ from rig.process import Process, has_breakpoint, state_of, tracer_of, wait_for
 HANG_AFTER = 1000
 FLAGS = ["--hang-after", f"{HANG_AFTER}ms", "--library", LIBCUDA]
 THRICE = 3 * HANG_AFTER
+JUMPING = {"LD_LIBRARY_PATH": str(LIBCUDA.parent / "jumping"), "SIM_OWN_THREAD": "1"}
 
 
 @pytest.fixture
@@ -87,6 +88,39 @@ def test_call_that_began_before_the_agent_is_found(node, gate):
 
     incident = node.await_incident()
     assert (incident["process"]["pid"], incident["call"]) == (job.pid, "cuStreamSynchronize")
+
+
+@pytest.mark.parametrize("env", [{}, {"SIM_SPIN": "1"}], ids=["blocked", "spinning"])
+@pytest.mark.parametrize("probes", ["full", "entry"])
+def test_call_that_leaves_no_name_in_the_stack_is_found_without_a_return_probe(node, gate, probes, env):
+    steps = ["init", f"launch=until:{gate}", "thread[", "say=waiting", "sync", "]", "join", "wait"]
+    job = node.start_job(*steps, env=JUMPING | env).waiting()
+    node.start_agent(*FLAGS, "--probes", probes)
+
+    incident = node.await_incident()
+    assert f"(pid {job.pid}) is waiting in the driver from wait_for_device" in incident["summary"]
+    gate.touch()
+    node.await_incident(lambda incident: incident["hang"]["state"] == "recovered")
+
+
+def test_a_rank_that_computes_has_its_whole_stack_every_time(node):
+    node.start_agent(*FLAGS)
+    node.start_probed("init", "say=waiting", "compile=600000").waiting()
+
+    for _ in range(10):
+        [job] = node.stuck()
+        assert {"compile", "run_steps", "main"} <= set(functions(job["processes"][0]["stack"]))
+
+
+@pytest.mark.parametrize(
+    "steps", [[f"sleep={2 * THRICE}"], ["launch=queued:400"] * 15], ids=["idle", "launching"]
+)
+def test_neither_the_drivers_own_thread_nor_slow_launches_pass_for_a_nameless_call(node, steps):
+    node.start_agent(*FLAGS, "--probes", "entry")
+
+    assert node.start_job("init", *steps, env=JUMPING).finish() == 0
+    node.stop_agent()
+    assert node.incidents("--all") == []
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from rig.fleet import Pod, await_value, kubernetes_flags, plugin_with_events, sa
 from rig.node import FAILED, FAULT, GDB
 from rig.paths import LIBCUDA
 from rig.process import has_breakpoint, wait_for
-from rig.xid import double_bit_error, xid
+from rig.xid import double_bit_error, mmu_fault, xid
 from sim.servers import Server
 
 NAMES = {"namespace": "ml", "pod": "llama-0", "container_name": "trainer", "image": "llama:7"}
@@ -204,6 +204,20 @@ def test_a_revision_patches_the_event_and_a_hardware_fault_marks_the_node(node):
     patches = [request.body for request in server.taken("/nodes/gpu-1/status")]
     assert [body["status"]["conditions"][0]["status"] for body in patches] == ["False", "True"]
     assert all(list(body) == ["status"] for body in patches)
+
+
+@pytest.mark.parametrize("when, marks", [("on", False), ("any", True)])
+def test_a_jobs_own_word_on_the_hardware_marks_the_node_only_if_that_was_asked_for(node, when, marks):
+    server = start_agent(node, "--escalate", "off", "--node-condition", when)
+    _, job = start_named(node, server, "llama-0", "launch=fault:214", "try-sync", "wait")
+    wait_for(lambda: server.taken("/nodes/gpu-1/status"), "the condition to be cleared")
+    job.proceed().waiting()
+    node.log(mmu_fault(job.pid, 0x1000))  # which any job can cause
+    node.await_incident(lambda incident: "kernel_log" in incident)
+
+    assert node.final_incident()["blame"] == "hardware"
+    patches = [request.body["status"]["conditions"][0] for request in server.taken("/nodes/gpu-1/status")]
+    assert (patches[-1]["status"] == "True") == marks
 
 
 def test_one_tenants_event_does_not_tell_of_anothers_job(node):

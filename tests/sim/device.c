@@ -38,8 +38,19 @@ static int64_t milliseconds(void)
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+static void *await_events(void *unused)
+{
+    while (pause())
+        continue;
+    return NULL;
+}
+
 int device_init(void)
 {
+    pthread_t helper;
+
+    if (setting("SIM_OWN_THREAD", 0))
+        pthread_create(&helper, NULL, await_events, NULL);
     exception_open_pipe();
     usleep(1000 * setting("SIM_INIT_MS", 300));
     return (int)setting("SIM_INIT_RESULT", 0);
@@ -119,6 +130,8 @@ void device_launch(const char *kernel)
         sticky = (int)number;
     } else if (strncmp(kernel, "busy:", 5) == 0)
         busy_until = milliseconds() + number;
+    else if (strncmp(kernel, "queued:", 7) == 0)
+        usleep(1000 * number);
     else if (strncmp(kernel, "until:", 6) == 0)
         gate = colon + 1;
     else if (strncmp(kernel, "assert:", 7) == 0 &&

@@ -1,10 +1,12 @@
 /* The device behind both stand-in drivers. A kernel's name scripts what it does:
  *   fault:CODE   kills the context; that code comes back from every later call
  *   busy:MS      keeps the device busy for that long
+ *   queued:MS    blocks the launch for that long, as a full queue does
  *   until:PATH   keeps it busy until that file exists
  *   assert:TEXT  prints a failed assertion, and kills the context with 710
  * SIM_INIT_RESULT is what initialization returns, SIM_INIT_MS how long it takes, SIM_ALLOC_US how long an
- * allocation takes, and SIM_MEMORY how many bytes there are. With SIM_SPIN a wait spins, as CUDA's do. */
+ * allocation takes, and SIM_MEMORY how many bytes there are. With SIM_SPIN a wait spins, as CUDA's do, and
+ * with SIM_OWN_THREAD the driver has a thread of its own. */
 #pragma once
 
 #include <stdbool.h>

@@ -189,16 +189,19 @@ static void check_probes(const struct settings *settings, struct kernel *kernel,
     else
         add(checkup, "uprobes", GRADE_WARN,
             "perf events: nothing is missed, but stopping takes about 0.1 s a probe");
+    bool is_safe = with_returns && selftest_return_probes(kernel, &trial, &error) == 0;
     if (!with_returns)
         error_format(&error, "--probes entry");
-    else
-        with_returns = selftest_return_probes(kernel, &trial, &error) == 0;
+    with_returns = is_safe || settings->forces_returns;
     uprobes_free(trial);
-    if (with_returns)
-        add(checkup, "return probes", GRADE_OK, "safe under seccomp");
+    if (is_safe)
+        add(checkup, "return probes", GRADE_OK, "safe under seccomp and backtrace()");
+    else if (with_returns)
+        add(checkup, "return probes", GRADE_WARN, "--probes forced, although %s", error.text);
     else
         add(checkup, "return probes", GRADE_WARN,
-            "%s: no results are seen, so no holds, churn or init failures, and faults only by their error "
+            "%s: no results are seen, so no holds, memory ledger or init failures, and faults only by their "
+            "error "
             "strings",
             error.text);
     check_cost(settings, kernel, with_returns, checkup);

@@ -29,7 +29,6 @@ static bool has_worked(struct exam *exam, struct subject *subject)
  * has not moved between one listen and the next. */
 static enum activity listen_for_polling(struct exam *exam, struct subject *subject)
 {
-
     uint64_t answers = subject->state.busy_answers;
 
     subject_turn(subject, GROUP_LAUNCHES, true);
@@ -46,24 +45,56 @@ static enum activity listen_for_polling(struct exam *exam, struct subject *subje
                : ACTIVITY_ELSEWHERE;
 }
 
-static bool is_in_call(struct exam *exam, const struct subject *subject, const struct threads *threads)
+/* In rising order of what it tells. */
+enum sighting {
+    SEEN_OUTSIDE,
+    SEEN_UNCLEARLY, /* a running thread changed its stack under the copy */
+    SEEN_IN_NAMELESS_CALL,
+    SEEN_IN_CALL,
+};
+
+static bool is_awake(const struct threads *threads, uint32_t tid)
 {
-    bool found = false;
-
     for (size_t i = 0; i < threads->count; i++)
-        if (coverage_call_of(&subject->coverage, &subject->target, &threads->items[i]))
-            return true;
-    if (exam->has_seen_all_calls || !subject->history.gap_count)
-        return false;
+        if (threads->items[i].tid == tid)
+            return threads->items[i].run_state == RUN_AWAKE;
+    return false;
+}
 
+static enum sighting look_at_stacks(const struct subject *subject, const struct threads *threads)
+{
     struct casualty *look = subject_as_casualty(subject, FINDING_HANG, 0);
+    enum sighting best = SEEN_OUTSIDE;
+
     if (look)
         subject_take_stacks(subject, NULL, threads, clock_now() + UNWIND_TIME, look);
-    for (size_t i = 0; look && i < look->stacks.count; i++)
-        found |= look->stacks.items[i].call != NULL;
+    for (size_t i = 0; look && i < look->stacks.count; i++) {
+        const struct stack *stack = &look->stacks.items[i];
+        enum sighting sighting =
+            stack->call                        ? SEEN_IN_CALL
+            : stack_is_in_nameless_call(stack) ? SEEN_IN_NAMELESS_CALL
+            : is_awake(threads, stack->tid) && stack->count && frame_is_plumbing(stack_site(stack))
+                ? SEEN_UNCLEARLY
+                : SEEN_OUTSIDE;
+
+        best = sighting > best ? sighting : best;
+    }
     casualty_free(look);
-    exam->has_seen_all_calls = !found && !subject->services->blindness;
-    return found;
+    return best;
+}
+
+static enum sighting look_for_call(struct exam *exam, const struct subject *subject,
+                                   const struct threads *threads)
+{
+    for (size_t i = 0; i < threads->count; i++)
+        if (coverage_call_of(&subject->coverage, &subject->target, &threads->items[i]))
+            return SEEN_IN_CALL;
+    if (exam->has_seen_all_calls || !subject->history.gap_count)
+        return SEEN_OUTSIDE;
+
+    enum sighting sighting = look_at_stacks(subject, threads);
+    exam->has_seen_all_calls = sighting == SEEN_OUTSIDE && !subject->services->blindness;
+    return sighting;
 }
 
 static bool any_is(const struct threads *threads, enum run_state state)
@@ -87,7 +118,9 @@ static enum activity observe(struct exam *exam, struct subject *subject, const s
     uint64_t patience = subject->services->hang_after / 4;
     uint64_t now = clock_now();
     enum activity before = subject->pulse.activity;
+    bool was_in_nameless_call = exam->is_in_nameless_call && before == ACTIVITY_IN_CALL;
 
+    exam->is_in_nameless_call = false;
     /* A checkpoint closes the device's files. */
     if (any_is(threads, RUN_FROZEN) || exam->is_checkpointed ||
         (exam->had_devices_open && !devices_are_open(&subject->target)))
@@ -96,14 +129,25 @@ static enum activity observe(struct exam *exam, struct subject *subject, const s
         return was_stopped_on_purpose(&subject->stopper) ? ACTIVITY_SUSPENDED : ACTIVITY_STOPPED;
     if (subject->stopper.kind == EVENT_SIGNALLED)
         subject->stopper = (struct occurrence){0};
-    if (is_in_call(exam, subject, threads))
+
+    enum sighting sighting = look_for_call(exam, subject, threads);
+    if (sighting == SEEN_IN_CALL)
         return ACTIVITY_IN_CALL;
+
     bool is_due =
         now - subject->pulse.worked_at >= patience &&
         (!exam->listened_at || now - exam->listened_at >= crowd_round(subject->services->crowd, patience));
-    if ((at_once || is_due) && crowd_take_turn(subject->services->crowd))
-        return listen_for_polling(exam, subject);
-    return before == ACTIVITY_POLLING ? before : ACTIVITY_ELSEWHERE;
+    bool listens = (at_once || is_due) && crowd_take_turn(subject->services->crowd);
+    enum activity activity = listens                      ? listen_for_polling(exam, subject)
+                             : before == ACTIVITY_POLLING ? before
+                                                          : ACTIVITY_ELSEWHERE;
+
+    /* A nameless call may be one of many launches or queries, which a listen and then its launch probes rule
+     * out. */
+    exam->is_in_nameless_call =
+        activity == ACTIVITY_ELSEWHERE &&
+        (was_in_nameless_call ? sighting >= SEEN_UNCLEARLY : listens && sighting == SEEN_IN_NAMELESS_CALL);
+    return exam->is_in_nameless_call ? ACTIVITY_IN_CALL : activity;
 }
 
 static void weigh_effort(struct exam *exam, struct subject *subject, bool is_in_io)
@@ -128,7 +172,7 @@ static void weigh_effort(struct exam *exam, struct subject *subject, bool is_in_
     exam->effort_at = now;
 }
 
-static void set_activity(struct subject *subject, enum activity activity)
+static void set_activity(const struct exam *exam, struct subject *subject, enum activity activity)
 {
     struct pulse *pulse = &subject->pulse;
     bool waits_on = activity_is_stuck(activity) && activity_is_stuck(pulse->activity) &&
@@ -139,7 +183,8 @@ static void set_activity(struct subject *subject, enum activity activity)
     if (activity == ACTIVITY_WORKING || activity == ACTIVITY_SUSPENDED)
         pulse->worked_at = clock_now();
     pulse->activity = activity;
-    if (activity != ACTIVITY_POLLING)
+    subject->has_waited |= activity == ACTIVITY_IN_CALL || activity == ACTIVITY_POLLING;
+    if (activity != ACTIVITY_POLLING && !(activity == ACTIVITY_IN_CALL && exam->is_in_nameless_call))
         subject_turn(subject, GROUP_LAUNCHES, false);
 }
 
@@ -157,7 +202,7 @@ void exam_run(struct exam *exam, struct subject *subject, bool at_once)
         exam->had_devices_open =
             exam->had_devices_open || (!subject->pulse.worked_at && devices_are_open(&subject->target));
         exam->effort_at = 0;
-        set_activity(subject, ACTIVITY_WORKING);
+        set_activity(exam, subject, ACTIVITY_WORKING);
         if (!at_once)
             return;
         clock_sleep(LISTEN);
@@ -168,7 +213,7 @@ void exam_run(struct exam *exam, struct subject *subject, bool at_once)
     if (!(subject_is_rank(subject) || is_old) ||
         threads_list(subject->services->kernel, &subject->target, &threads))
         return;
-    set_activity(subject, observe(exam, subject, &threads, at_once));
+    set_activity(exam, subject, observe(exam, subject, &threads, at_once));
     if (!at_once)
         weigh_effort(exam, subject, any_is(&threads, RUN_IN_IO));
     threads_free(&threads);

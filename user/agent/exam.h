@@ -13,6 +13,7 @@ struct exam {
     struct effort effort;
     uint64_t effort_at;
     bool has_seen_all_calls; /* none can have begun before its probes went in */
+    bool is_in_nameless_call;
     unsigned gaps_seen;
     bool had_devices_open;
     bool is_checkpointed;

@@ -315,9 +315,11 @@ static void note_wait(struct subject *subject, const struct casualty *casualty)
 {
     const char *call = casualty->stacks.count ? casualty->stacks.items->call : NULL;
 
-    if (subject->pulse.activity == ACTIVITY_IN_CALL || subject->pulse.activity == ACTIVITY_POLLING)
-        history_note(&subject->history, subject->pulse.since, "first seen %s%s",
-                     call ? "waiting in " : "polling", call ? call : "");
+    if (subject->pulse.activity == ACTIVITY_IN_CALL)
+        history_note(&subject->history, subject->pulse.since, "first seen waiting in %s",
+                     call ?: "the driver");
+    else if (subject->pulse.activity == ACTIVITY_POLLING)
+        history_note(&subject->history, subject->pulse.since, "first seen polling");
 }
 
 void inquiry_stall(struct inquiry *inquiry, const struct standstill *standstill)

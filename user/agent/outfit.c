@@ -31,9 +31,14 @@ int outfit_probes(struct services *services, const struct settings *settings, st
     if (depth != PROBES_FULL)
         services->blindness =
             depth == PROBES_ENTRY ? "--probes entry sees no results" : "--probes none sees no calls";
-    if (depth == PROBES_FULL && selftest_return_probes(services->kernel, &trials[0], error)) {
-        log_line("using entry probes only, which see no results: %s", error->text);
-        services->blindness = "return probes are not safe on this kernel, so no results are seen";
+
+    bool is_unsafe = depth == PROBES_FULL && selftest_return_probes(services->kernel, &trials[0], error);
+    if (is_unsafe && settings->forces_returns) {
+        log_line("using return probes as --probes forced asks, although %s", error->text);
+    } else if (is_unsafe) {
+        log_line("using entry probes only, which see no results: %s; --probes forced takes that risk",
+                 error->text);
+        services->blindness = "return probes are not safe on this machine, so no results are seen";
         depth = PROBES_ENTRY;
     }
     set_prices(services, settings, &trials[1]);

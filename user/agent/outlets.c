@@ -131,8 +131,9 @@ int outlets_change(struct outlets *outlets, const struct fleet_settings *setting
 static int start(struct outlets *outlets, const struct fleet_settings *settings, struct error *error)
 {
     struct services *services = outlets->services;
-    struct cluster_options cluster = {settings->kube_api, settings->kube_credentials, settings->node,
-                                      services->state_dir, settings->sets_condition};
+    struct cluster_options cluster = {settings->kube_api,       settings->kube_credentials,
+                                      settings->node,           services->state_dir,
+                                      settings->sets_condition, settings->believes_jobs};
     int result;
 
     TEXT_COPY(outlets->node, settings->node);

@@ -191,10 +191,13 @@ static int add_library(struct settings *settings, const char *value, struct erro
 
 static int set_probes(struct settings *settings, const char *value, struct error *error)
 {
-    int choice = choose_word(value, "full|entry|none", error);
+    int choice = choose_word(value, "full|entry|none|forced", error);
 
-    settings->depth = choice < 0 ? settings->depth : (enum probe_depth)choice;
-    return choice < 0 ? choice : 0;
+    if (choice < 0)
+        return choice;
+    settings->forces_returns = choice > PROBES_NONE;
+    settings->depth = settings->forces_returns ? PROBES_FULL : (enum probe_depth)choice;
+    return 0;
 }
 
 static int set_attach(struct settings *settings, const char *value, struct error *error)
@@ -273,7 +276,10 @@ static int set_kube_credentials(struct settings *settings, const char *value, st
 
 static int set_node_condition(struct settings *settings, const char *value, struct error *error)
 {
-    return set_switch(&settings->fleet.sets_condition, value, error);
+    settings->fleet.believes_jobs = strcasecmp(value, "any") == 0;
+    if (set_switch(&settings->fleet.sets_condition, settings->fleet.believes_jobs ? "on" : value, error))
+        return error_set(error, EINVAL, "\"%s\" is not one of on|any|off", value);
+    return 0;
 }
 
 static int set_host_root(struct settings *settings, const char *value, struct error *error)
@@ -310,7 +316,8 @@ static const struct option {
      "collect a job's marks for this long after an incident"},
     {"kmsg", "PATH", NULL, set_kmsg, "a file or FIFO of kernel log lines, in place of /dev/kmsg"},
     {"stderr-tail", "on|off", "on", set_stderr_tail, "keep the last 4 KiB of a failed process's stderr"},
-    {"probes", "DEPTH", "full", set_probes, "full, entry (no return probes) or none (signals only)"},
+    {"probes", "DEPTH", "full", set_probes,
+     "full, forced (even if unsafe), entry (no return probes) or none"},
     {"attach", "METHOD", "auto", set_attach, "auto, multi (uprobe_multi) or perf"},
     {"tables", "KIND", "auto", set_tables, "auto or preallocated (as before Linux 6.1)"},
     {"listen", "HOST:PORT", NULL, set_listen, "serve /metrics, /healthz and /readyz there"},
@@ -321,7 +328,8 @@ static const struct option {
     {"kubernetes", NULL, NULL, set_kubernetes, "follow this node's pods, and put Events on them"},
     {"kube-api", "URL", NULL, set_kube_api, "the API server, if not the one that a pod is given"},
     {"kube-credentials", "DIR", NULL, set_kube_credentials, "holds token and ca.crt, if not the pod's own"},
-    {"node-condition", "on|off", "on", set_node_condition, "mark the Kubernetes node after a hardware fault"},
+    {"node-condition", "WHEN", "on", set_node_condition,
+     "mark the node for hardware faults: on (the kernel's), any or off"},
     {"pod-escalate", "STEPS", NULL, set_pod_escalate,
      "what a pod's annotation may ask for beyond --escalate"},
     {"host-root", "DIR", "/", set_host_root, "where the container runtimes' files are found"},

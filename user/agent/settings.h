@@ -18,6 +18,7 @@ struct fleet_settings {
     bool is_alertmanager;
     char *node;
     bool has_kubernetes, sets_condition;
+    bool believes_jobs; /* about the hardware, for the condition */
     char *kube_api, *kube_credentials;
     char *host_root;
 };
@@ -39,6 +40,7 @@ struct settings {
     uint64_t max_allocations;
     struct steps_options step_rules;
     enum probe_depth depth;
+    bool forces_returns; /* where the self-test dies of them */
     enum attach_method method;
     bool preallocates;
     struct escalator_options escalation;

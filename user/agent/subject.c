@@ -74,8 +74,7 @@ bool subject_is_rank(const struct subject *subject)
 
     if (subject->target.identity.wishes.opts_out)
         return false;
-    return state->announced || state->progress || state->memory.allocs ||
-           subject->pulse.activity == ACTIVITY_IN_CALL || subject->pulse.activity == ACTIVITY_POLLING ||
+    return state->announced || state->progress || state->memory.allocs || subject->has_waited ||
            (*subject->target.identity.rank && !state->forked_from && subject->ledger);
 }
 
@@ -151,14 +150,18 @@ struct casualty *subject_as_casualty(const struct subject *subject, enum finding
     return casualty;
 }
 
-/* Of the threads in a call, the one whose call is rarest; else the main thread. */
+/* Of the threads in a call, the one whose call is rarest; else one in a call without a name, or the main
+ * thread. */
 static void put_principal_first(struct stacks *stacks, uint32_t pid)
 {
     size_t principal = 0;
     size_t fewest = SIZE_MAX;
 
     for (size_t i = 0; i < stacks->count; i++) {
-        size_t alike = stacks->items[i].call ? 0 : stacks->items[i].tid == pid ? MAX_THREADS + 1 : SIZE_MAX;
+        size_t alike = stacks->items[i].call                          ? 0
+                       : stack_is_in_nameless_call(&stacks->items[i]) ? MAX_THREADS + 1
+                       : stacks->items[i].tid == pid                  ? MAX_THREADS + 2
+                                                                      : SIZE_MAX;
         for (size_t j = 0; j < stacks->count && stacks->items[i].call; j++)
             alike += stacks->items[j].call == stacks->items[i].call;
         if (alike < fewest) {

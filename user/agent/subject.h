@@ -23,6 +23,7 @@ struct subject {
     unsigned probes_returned;   /* how often, after a time without them */
     uint64_t launches_since;    /* the recorder has missed none since then */
     struct pulse pulse;
+    bool has_waited;           /* for its device, which may be all that is seen of one older than the agent */
     struct occurrence stopper; /* the latest tracer or stop signal; its time is zero for none */
 };
 

@@ -68,6 +68,13 @@ size_t arch_probe_offset(const uint8_t *code, size_t size)
     return offset;
 }
 
+const uint64_t arch_sampled_registers = (2ULL << PC) - 1;
+
+void arch_take_sampled_registers(const uint64_t *sampled, __u64 *registers)
+{
+    memcpy(registers, sampled, (PC + 1) * sizeof(*sampled));
+}
+
 uint64_t arch_pc(const __u64 *registers)
 {
     return registers[PC];

@@ -30,6 +30,10 @@ uint64_t arch_strip_address(uint64_t word);
 /* Returns how many it filled. */
 size_t arch_dwarf_registers(const __u64 *registers, uint64_t *dwarf);
 
+/* The registers to ask perf for, and how its sample of them goes into that layout. */
+extern const uint64_t arch_sampled_registers;
+void arch_take_sampled_registers(const uint64_t *sampled, __u64 *registers);
+
 /* A thread that is stopped by a return probe stands in the kernel's trampoline page, where no unwinder
  * finds its way. This does the page's last instructions on the registers, given the stack's top. */
 #define ARCH_TRAMPOLINE_WORDS 3

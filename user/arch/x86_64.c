@@ -104,6 +104,17 @@ size_t arch_probe_offset(const uint8_t *code, size_t size)
     return offset;
 }
 
+const uint64_t arch_sampled_registers = 0xff01ff;
+
+void arch_take_sampled_registers(const uint64_t *sampled, __u64 *registers)
+{
+    static const uint8_t order[] = {RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, RIP,
+                                    R8,  R9,  R10, R11, R12, R13, R14, R15};
+
+    for (size_t i = 0; i < COUNT(order); i++)
+        registers[order[i]] = sampled[i];
+}
+
 uint64_t arch_pc(const __u64 *registers)
 {
     return registers[RIP];

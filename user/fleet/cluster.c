@@ -21,6 +21,7 @@ struct cluster {
     struct pod_watch *pods;
     struct skew *skew;
     struct courier *events, *condition;
+    bool believes_jobs;
 };
 
 /* The API server may have been away when the incident was filed. */
@@ -135,6 +136,7 @@ int cluster_new(const struct cluster_options *options, struct census *census, st
     if (!made)
         return error_set(error, ENOMEM, "out of memory");
     made->census = census;
+    made->believes_jobs = options->believes_jobs;
     if ((result = api_locate(&made->server, options->url, options->credentials, options->node, error)) ||
         (result = pod_watch_new(&made->server, census, &made->pods, error)) ||
         (result = skew_new(&made->server, &made->skew, error)) ||
@@ -174,9 +176,21 @@ void cluster_post_event(struct cluster *cluster, const cJSON *summary)
         courier_post(cluster->events, key, summary);
 }
 
-void cluster_post_condition(struct cluster *cluster, const cJSON *summary)
+static bool kernel_blames_hardware(const cJSON *incident)
 {
-    if (cluster->condition)
+    const cJSON *line;
+
+    cJSON_ArrayForEach (line, json_member(incident, "kernel_log"))
+        if (cJSON_IsTrue(json_member(line, "hardware")))
+            return true;
+    return false;
+}
+
+/* Other tenants' jobs may be drained for the condition, and a job can make its driver return any code. */
+void cluster_post_condition(struct cluster *cluster, const cJSON *incident, const cJSON *summary)
+{
+    if (cluster->condition && summary_is_hardware(summary) &&
+        (cluster->believes_jobs || kernel_blames_hardware(incident)))
         courier_post(cluster->condition, CONDITION_KEY, summary);
 }
 

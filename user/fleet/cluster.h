@@ -9,6 +9,7 @@ struct cluster_options {
     const char *url, *credentials, *node; /* may be NULL */
     const char *state_dir;
     bool sets_condition;
+    bool believes_jobs;
 };
 
 struct cluster;
@@ -19,7 +20,8 @@ void cluster_free(struct cluster *cluster);
 
 /* Both block on the disk alone. A summary with no pod makes an Event only if it is about the hardware. */
 void cluster_post_event(struct cluster *cluster, const cJSON *summary);
-void cluster_post_condition(struct cluster *cluster, const cJSON *summary);
+/* Marks the node if the incident calls for that. */
+void cluster_post_condition(struct cluster *cluster, const cJSON *incident, const cJSON *summary);
 
 struct cluster_health {
     bool is_connected;

@@ -134,8 +134,8 @@ static void announce(struct herald *herald, const cJSON *incident, unsigned revi
     }
     if (verdict != said->verdict && webhook)
         courier_post(webhook, said->id, summary);
-    if (verdict != said->verdict && herald->options.cluster && summary_is_hardware(summary))
-        cluster_post_condition(herald->options.cluster, summary);
+    if (verdict != said->verdict && herald->options.cluster)
+        cluster_post_condition(herald->options.cluster, incident, summary);
     if (pods != said->pods)
         tell_pods(herald, incident, true);
     said->revision = revision;

@@ -95,29 +95,30 @@ static void *call_in_strict_mode(void *survived)
     return NULL;
 }
 
-static uint64_t survives_seccomp(void)
+/* Answers before the last trial too, which tells the two ways of dying apart. */
+static void try_return_probe(void)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
     bool survived = false;
     pthread_t thread;
 
     if (pthread_create(&thread, NULL, call_in_strict_mode, &survived) || pthread_join(thread, NULL))
-        return 0;
+        return;
 
-    uintptr_t address = seen_return_address;
-
-    /* backtrace() and pthread_cancel() read the code at a return address that has no unwind table. The
-     * trampoline's page is mapped for execution alone, which newer arm64 processors enforce. */
-    if (survived)
-        (void)*(const volatile uint8_t *)address;
+    uintptr_t trampoline = seen_return_address, offset = trampoline;
 
     /* With no return address replaced, nothing was tested. */
-    dl_iterate_phdr(to_file_offset, &address);
-    if (!survived || address || seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(write), 0) ||
+    dl_iterate_phdr(to_file_offset, &offset);
+    if (!survived || offset || seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(write), 0) ||
         seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(exit_group), 0) || seccomp_load(filter))
-        return 0;
+        return;
     call_guinea_pig();
-    return 1;
+    file_write(STDIN_FILENO, &(uint64_t){1}, sizeof(uint64_t));
+
+    /* backtrace() and pthread_cancel() read the code at a return address that has no unwind table. The
+     * trampoline's page is mapped for execution alone, which arm64 enforces where it has Enhanced PAN. */
+    (void)*(const volatile uint8_t *)trampoline;
+    file_write(STDIN_FILENO, &(uint64_t){1}, sizeof(uint64_t));
 }
 
 /* The fastest batch is the one that other work disturbed least. */
@@ -180,11 +181,13 @@ int selftest_helper_main(const char *argument)
     if (!argument || read(STDIN_FILENO, &go, 1) != 1)
         return 1;
 
+    if (strcmp(argument, "cost") != 0) {
+        try_return_probe();
+        _exit(0);
+    }
+
     uint64_t answer[ANSWERS] = {0};
-    if (strcmp(argument, "cost") != 0)
-        *answer = survives_seccomp();
-    else
-        time_all(answer);
+    time_all(answer);
     _exit(file_write(STDIN_FILENO, answer, sizeof(answer)) ? 1 : 0);
 }
 
@@ -205,7 +208,7 @@ static int probe_child(struct kernel *kernel, pid_t pid, bool with_return, struc
     return program < 0 ? -errno : uprobes_new(kernel, program, sites, GUINEA_PIGS, pid, uprobes);
 }
 
-/* The answer is zero if the child died without giving one. */
+/* Leaves alone the answers that the child did not live to give. */
 static int ask_child(struct kernel *kernel, const char *question, bool with_return, struct uprobes **uprobes,
                      uint64_t answer[ANSWERS])
 {
@@ -230,8 +233,7 @@ static int ask_child(struct kernel *kernel, const char *question, bool with_retu
     if (!result && send(ours, "", 1, MSG_NOSIGNAL) == 1)
         result = file_read_fd(ours, ANSWERS * sizeof(*answer), clock_now() + PATIENCE, &output);
     child_finish(&child, 0);
-    *answer = 0;
-    if (output.size == ANSWERS * sizeof(*answer))
+    if (output.size && output.size <= ANSWERS * sizeof(*answer))
         memcpy(answer, output.data, output.size);
     return result;
 }
@@ -243,10 +245,13 @@ int selftest_return_probes(struct kernel *kernel, struct uprobes **leftover, str
 
     if (result)
         return error_set(error, -result, "a trial return probe failed: %s", strerror(-result));
-    if (!*survived)
+    if (!survived[0])
+        return error_set(error, EPERM,
+                         "on this kernel a return probe kills a process that has a seccomp filter");
+    if (!survived[1])
         return error_set(
             error, EPERM,
-            "on this kernel a return probe kills a process that has a seccomp filter or takes a backtrace");
+            "on this processor a return probe kills a process that takes a backtrace inside a driver call");
     return 0;
 }
 

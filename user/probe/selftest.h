@@ -4,8 +4,9 @@
 #include "base/error.h"
 #include "probe/kernel.h"
 
-/* From Linux 6.11 a return probe makes a system call, for which some kernels let seccomp kill the process.
- * Fails on those. The caller frees the probes, which takes time that start-up need not wait for. */
+/* Fails where a return probe can kill: from Linux 6.11 it makes a system call, which some kernels let seccomp
+ * forbid, and some arm64 processors let no unwinder read its page. The caller frees the probes, which takes
+ * time that start-up need not wait for. */
 struct uprobes;
 int selftest_return_probes(struct kernel *kernel, struct uprobes **leftover, struct error *error);
 

@@ -99,6 +99,8 @@ static void add_log(cJSON *root, const struct incident *incident)
         if (entry->source != LOG_AER)
             json_add_integer(item, "code", entry->code);
         json_add_text(item, "meaning", entry->xid->meaning);
+        if (entry->xid->role >= XID_NOTICE)
+            cJSON_AddTrueToObject(item, "hardware");
         json_add_text(item, "pci_address", entry->device);
         if (entry->pid)
             json_add_integer(item, "pid", entry->pid);

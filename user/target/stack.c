@@ -107,6 +107,19 @@ bool frame_is_plumbing(const struct frame *frame)
     return !*frame->module || vendor_is_library(frame->module) || vendor_is_runtime_function(frame->function);
 }
 
+/* The driver's own threads have nothing but the C library outside it. */
+bool stack_is_in_nameless_call(const struct stack *stack)
+{
+    bool has_caller = false;
+
+    for (size_t i = stack->count; i-- > 0;) {
+        if (vendor_is_jumper(stack->frames[i].module))
+            return has_caller && !*stack->frames[i].function;
+        has_caller |= !frame_is_plumbing(&stack->frames[i]);
+    }
+    return false;
+}
+
 static bool is_installed(const struct frame *frame)
 {
     return strstr(frame->file, "/lib/python3") || strstr(frame->file, "-packages/") ||

@@ -55,6 +55,9 @@ const struct frame *stack_site(const struct stack *stack);
 /* The same for an allocation, which a framework makes only on the program's behalf. */
 const struct frame *stack_allocation_site(const struct stack *stack);
 
+/* Whether the program has called a driver function that jumped on, and so left no name in the stack. */
+bool stack_is_in_nameless_call(const struct stack *stack);
+
 /* Keeps the end of a path that is too long. */
 void frame_set_file(struct frame *frame, const char *path);
 /* Whether the frame is the C library's, the loader's or a vendor's, and not the program's own. */

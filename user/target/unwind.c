@@ -8,9 +8,14 @@
 #include "arch/stack.h"
 #include "base/child.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
+#include "target/sample.h"
 #include "target/unwinder.h"
 
 #define MAX_REPLY (64 << 20)
+/* For a thread that is awake to get a processor. */
+#define SAMPLE_TIME (50 * MILLISECOND)
+#define ALL_SAMPLES_TIME (500 * MILLISECOND)
 
 /* Makes the copy look as it would without our return probes. */
 static void hide_probes(struct snapshot *snapshot)
@@ -51,6 +56,7 @@ static int write_request(int request, const struct target *target, const struct 
                          size_t count, const struct threads *others, struct stacks *stacks)
 {
     size_t other_count = others ? others->count : 0;
+    uint64_t sampling_ends = clock_now() + ALL_SAMPLES_TIME;
     int result = 0;
     AUTO_FD int memory = others ? openat(target->proc, "mem", O_RDONLY | O_CLOEXEC) : -1;
     AUTO_FREE struct snapshot *snapshot = malloc(sizeof(*snapshot));
@@ -67,6 +73,10 @@ static int write_request(int request, const struct target *target, const struct 
         if (count && others->items[i].tid == copies->thread.tid)
             continue;
         thread_snapshot(&others->items[i], memory, snapshot);
+        if (snapshot->thread.run_state == RUN_AWAKE) {
+            uint64_t soon = clock_now() + SAMPLE_TIME;
+            sample_thread(target->who.pid, soon < sampling_ends ? soon : sampling_ends, snapshot);
+        }
         result = add_thread(request, snapshot, target, stacks);
     }
     for (size_t i = 0; i < target->mappings.count && !result; i++) {

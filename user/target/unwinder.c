@@ -86,7 +86,8 @@ static int on_frame(Dwfl_Frame *frame, void *argument)
     return walk->count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
-/* A thread that spins in the driver changes its stack under the copy, but not above the probed call. */
+/* Where no sample could be had, a thread that spins in the driver changes its stack under the copy, but not
+ * above the probed call. */
 static void resume_above_call(Dwfl *dwfl, struct walk *walk)
 {
     struct thread_state *thread = &walk->snapshot.thread;

@@ -19,7 +19,8 @@ webhookTokenSecret: ""
 # Where each node keeps its evidence.
 stateDir: /var/lib/faultline
 
-# Marks a node after a hardware fault. It needs the right to patch the status of nodes.
+# Marks a node after a hardware fault in the kernel log, or with "any" also on a job's word, as Ascend needs.
+# It needs the right to patch the status of nodes.
 nodeCondition: true
 
 # Reads Xids. Only a privileged container may open /dev/kmsg, so a small one relays it to the agent.

@@ -65,7 +65,7 @@ spec:
             - --config=/etc/faultline/faultline.conf
             - --kubernetes
             - --node=$(NODE_NAME)
-            - --node-condition={{ ternary "on" "off" .Values.nodeCondition }}
+            - --node-condition={{ if eq (toString .Values.nodeCondition) "any" }}any{{ else if .Values.nodeCondition }}on{{ else }}off{{ end }}
             - --listen=:{{ .Values.port }}
             - --kmsg={{ ternary "/kernel-log/kmsg" "/dev/null" .Values.kernelLog }}
             # In place of a mount of the runtime's folders, which would keep other pods' mounts busy.
