@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|fuzz|lint|real|fleet|nvcc|bench|kernels...
+# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|fuzz|lint|real|fleet|nvcc|bench|kernels|new-qemu...
 set -euo pipefail
 
 cache=${FAULTLINE_CACHE:-/var/cache/faultline-tests}
@@ -112,6 +112,7 @@ for group; do
         debian qemu-system-x86 qemu-system-arm gcc-aarch64-linux-gnu g++-aarch64-linux-gnu e2fsprogs
         printf '%s\n' amd64 arm64 | as_root xargs -P 2 -I ARCH "$(dirname "$0")/kernels/unpack.sh" ARCH "$cache/guest-ARCH"
         ;;
+    new-qemu) as_root "$(dirname "$0")/kernels/unpack_qemu.sh" "$cache/qemu" ;;
     *)
         echo "unknown group: $group" >&2
         exit 2

@@ -34,10 +34,11 @@ class Guest:
     release: str
     cgroups: str
     yama: int
+    has_epan: bool = False
 
     @property
     def name(self):
-        return f"{self.architecture}-{self.release}"
+        return f"{self.architecture}-{self.release}{'-epan' * self.has_epan}"
 
     @property
     def files(self):
@@ -63,8 +64,12 @@ class Guest:
 
     def boot_command(self, directory):
         machine = MACHINES[self.architecture]
+        emulator, *flags = machine.emulator.split()
+        if self.has_epan:
+            subprocess.run([REPOSITORY / "tests/setup.sh", "new-qemu"], check=True)
+            emulator = CACHE / "qemu/usr/bin" / emulator
         return [
-            *machine.emulator.split(),
+            *[emulator, *flags],
             *["-accel", "tcg", "-m", "2048", "-nodefaults", "-no-reboot"],
             *["-display", "none", "-serial", "stdio", "-kernel", self.files / f"vmlinuz-{self.release}"],
             *["-drive", f"file={directory}/root.img,format=raw,if=none,id=root,cache=unsafe"],

@@ -1,6 +1,7 @@
 """Runs the core end-to-end tests on each of Debian's kernels, for x86-64 and arm64."""
 
 import argparse
+import os
 import sys
 
 from guest import Guest
@@ -10,6 +11,7 @@ GUESTS = [
     Guest("amd64", "6.12", cgroups="v2", yama=1),
     Guest("arm64", "6.1", cgroups="v2", yama=2),
     Guest("arm64", "6.12", cgroups="v2", yama=0),
+    Guest("arm64", "6.12", cgroups="v2", yama=1, has_epan=True),
 ]
 # Every test starts an agent, and under emulation the verifier takes seconds over each.
 SHORT = [
@@ -22,6 +24,7 @@ CORE = [
     "test_detectors.py::test_crash_has_the_first_signals_address_and_stack[handler2--6]",
     "test_python.py::test_crash_has_its_python_stack_although_the_process_is_gone[crash]",
     "test_hangs.py::test_each_threads_call_and_whole_stack_are_kept_and_recovery_is_marked",
+    "test_hangs.py::test_a_rank_that_computes_has_its_whole_stack_every_time",
     "test_ledger.py::test_native_callers_of_one_wrapper_are_told_apart",
     "test_launches.py::test_candidates_are_what_no_wait_has_seen_finish_with_names_and_dimensions",
     "test_record.py::test_the_step_rules_can_be_changed",
@@ -32,7 +35,24 @@ CORE = [
     "test_fallbacks.py::test_tables_grow_on_demand_unless_preallocated[preallocated]",
     "test_fallbacks.py::test_probes_none_reports_an_oom_kill",
 ]
+# Without return probes.
+EPAN = [
+    "../kernels/test_execute_only.py::test_by_default_no_return_address_is_replaced_and_no_detour_changes_the_job",
+    "../kernels/test_execute_only.py::test_forced_return_probes_kill_a_job_for_a_backtrace_and_for_nothing_else",
+    "test_coverage.py::test_entry_probes_alone_infer_the_fault_from_its_error_string",
+    "test_python.py::test_crash_has_its_python_stack_although_the_process_is_gone[crash]",
+    "test_hangs.py::test_call_that_leaves_no_name_in_the_stack_is_found_without_a_return_probe[full-spinning]",
+]
 SECONDS_A_TEST = 180
+
+
+def passes(guest, tests):
+    pytest = "python3 -m pytest -p kernels.progress -q --no-summary --tb=short --color=no"
+    script = f'build/sim/probe-sites >/dev/null && CI=true PATIENCE=120 PYTHONPATH=tests {pytest} "$@"'
+    seconds = SECONDS_A_TEST * sum(1 if "::" in test else 20 for test in tests)
+    return guest.run(
+        ["sh", "-c", script, "sh", *[os.path.normpath(f"tests/e2e/{test}") for test in tests]], seconds
+    )
 
 
 def main():
@@ -41,30 +61,16 @@ def main():
     parser.add_argument("--guest", action="append", choices=[guest.name for guest in GUESTS])
     parser.add_argument("tests", nargs="*", help="files or tests under tests/e2e, in place of the core ones")
     options = parser.parse_args()
-    tests = options.tests or (SHORT if options.short else CORE)
-    pytest = [
-        "python3",
-        "-m",
-        "pytest",
-        "-p",
-        "kernels.progress",
-        "-q",
-        "--no-summary",
-        "--tb=short",
-        "--color=no",
-    ]
-    pytest += [f"tests/e2e/{test}" for test in tests]
-    command = [
-        "sh",
-        "-c",
-        'build/sim/probe-sites >/dev/null && CI=true PATIENCE=120 PYTHONPATH=tests "$@"',
-        "sh",
-        *pytest,
-    ]
-    seconds = SECONDS_A_TEST * sum(1 if "::" in test else 20 for test in tests)
 
-    guests = [guest for guest in GUESTS if not options.guest or guest.name in options.guest]
-    failed = [guest.name for guest in guests if not guest.run(command, seconds)]
+    names = options.guest or [
+        guest.name for guest in GUESTS if not (guest.has_epan and (options.short or options.tests))
+    ]
+    failed = [
+        guest.name
+        for guest in GUESTS
+        if guest.name in names
+        and not passes(guest, options.tests or (EPAN if guest.has_epan else SHORT if options.short else CORE))
+    ]
     if failed:
         sys.exit(f"failed on {', '.join(failed)}")
 

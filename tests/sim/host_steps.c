@@ -4,6 +4,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <regex.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stddef.h>
@@ -184,8 +185,12 @@ static void save_checkpoint(const char *duration)
 
 static void compile(const char *duration)
 {
-    for (long end = milliseconds_now() + number(duration); milliseconds_now() < end;)
-        continue;
+    for (long end = milliseconds_now() + number(duration); milliseconds_now() < end;) {
+        regex_t pattern; /* for a stack that keeps changing */
+
+        if (regcomp(&pattern, "((a|b)*c+|d{2,5})+", REG_EXTENDED) == 0)
+            regfree(&pattern);
+    }
 }
 
 #define ALLOW(call) BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_##call, 0, 1), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)

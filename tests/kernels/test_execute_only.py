@@ -1,0 +1,21 @@
+"""For an arm64 processor with Enhanced PAN, where nothing can read the page that a return probe returns to."""
+
+import signal
+
+from rig.detour import DETOURS, STATUS, start_probed
+
+
+def test_by_default_no_return_address_is_replaced_and_no_detour_changes_the_job(node):
+    agent = node.start_agent()
+
+    assert "using entry probes only" in agent.stderr and "takes a backtrace" in agent.stderr
+    for detour, words in DETOURS.items():
+        job = start_probed(node, detour)
+        assert (detour, job.finish(), job.stdout) == (detour, STATUS, f"waiting\n{words}\n")
+
+
+def test_forced_return_probes_kill_a_job_for_a_backtrace_and_for_nothing_else(node):
+    node.start_agent("--probes", "forced")
+
+    ends = {detour: start_probed(node, detour).finish() for detour in DETOURS}
+    assert ends == dict.fromkeys(DETOURS, STATUS) | {"backtrace": -signal.SIGSEGV}
