@@ -62,6 +62,7 @@ struct bpf_settings {
                                       */
     __u32 max_blocks;                /* of one process */
     __u32 records;                   /* every driver allocation makes a tick */
+    __u32 skips_sigbus_files;
 };
 
 /* What a probe's hit costs a job, and how much of that it may pay. User space changes these as it runs. */

@@ -46,7 +46,8 @@ __noinline int describe_mapped_file(struct mapped_file *out, __u64 address)
 {
     struct found found = {.address = address};
 
-    if (!out || !bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_find_vma) ||
+    if (!out || settings.skips_sigbus_files ||
+        !bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_find_vma) ||
         bpf_find_vma(bpf_get_current_task_btf(), address, note_file, &found, 0) || !found.file)
         return 0;
 

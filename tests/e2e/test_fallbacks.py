@@ -1,13 +1,14 @@
 """What an older or stricter kernel would choose, forced by flag. test_coverage.py has the other flags."""
 
 import signal
+import struct
 from pathlib import Path
 
 import pytest
 
 from rig.cgroup import limited_cgroup
-from rig.node import FAILED, FAULT
-from rig.paths import LIBCUDA, REPOSITORY
+from rig.node import FAILED, FAULT, functions
+from rig.paths import BUILD, LIBCUDA, REPOSITORY
 from rig.process import has_breakpoint
 from rig.xid import mmu_fault
 
@@ -37,6 +38,36 @@ def test_tables_grow_on_demand_unless_preallocated(node, tables):
     assert bool(growing_tables(agent.pid)) == can_grow
     assert node.start_probed("init", "alloc=4096", *FAULT).finish() == FAILED
     assert node.final_incident()["memory"]["live_bytes"] == 4096
+
+
+def test_a_sigbus_whose_file_cannot_be_named_is_still_a_crash_with_its_stack(node):
+    node.start_agent("--sigbus-files", "off")
+
+    assert node.start_probed("init", f"overrun={node.directory}/weights").finish() == -signal.SIGBUS
+    incident = node.final_incident()
+    assert (incident["kind"], incident["signal"].get("mapping")) == ("crash", None)
+    assert "overrun_file" in functions(incident["stack"])
+
+
+def code_sections(path):
+    elf = path.read_bytes()
+    table, count = struct.unpack_from("<Q12xH", elf, 40)
+    for place in range(table, table + 64 * count, 64):
+        flags, start, size = struct.unpack_from("<8xQ8xQQ", elf, place)
+        if flags & 0x4:  # SHF_EXECINSTR
+            yield elf[start : start + size]
+
+
+def test_the_programs_call_no_helper_that_linux_5_15_lacks_but_the_one_with_a_fallback():
+    """No such kernel is booted, and the helpers are numbered in the order of their coming."""
+    call, task_pt_regs, find_vma = 0x85, 175, 180
+    helpers = {
+        number
+        for code in code_sections(BUILD / "bpf/programs.o")
+        for opcode, source, number in struct.iter_unpack("<BB2xi", code)
+        if opcode == call and not source
+    }
+    assert {number for number in helpers if number >= task_pt_regs} == {task_pt_regs, find_vma}
 
 
 def test_return_probes_are_left_out_where_the_self_test_dies_of_one(node):

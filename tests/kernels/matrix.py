@@ -33,6 +33,7 @@ CORE = [
     "test_endings.py::test_sigbus_past_the_end_of_a_file_says_so",
     "test_coverage.py::test_agent_works_from_a_nested_pid_namespace_and_ignores_the_outside",
     "test_fallbacks.py::test_tables_grow_on_demand_unless_preallocated[preallocated]",
+    "test_fallbacks.py::test_a_sigbus_whose_file_cannot_be_named_is_still_a_crash_with_its_stack",
     "test_fallbacks.py::test_probes_none_reports_an_oom_kill",
 ]
 # Without return probes.

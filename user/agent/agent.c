@@ -91,8 +91,11 @@ static void on_find(evutil_socket_t fd, short what, void *context)
     struct agent *agent = context;
     struct who who;
 
-    while (chores_take_find(agent->chores, &who))
+    while (chores_take_find(agent->chores, &who)) {
+        /* The news of its exec would otherwise end the watch that begins here. */
+        feed_drain(agent->feed);
         roster_admit(agent->roster, &who);
+    }
 }
 
 static void on_window(evutil_socket_t fd, short what, void *context)
@@ -385,6 +388,7 @@ static int start(struct agent *agent, struct error *error)
         .cgroup = settings->cgroup,
         .method = settings->method,
         .preallocates = settings->preallocates,
+        .skips_sigbus_files = !settings->names_sigbus_files,
         .max_blocks = (uint32_t)settings->max_allocations,
         .overflow_slice = settings->window / OVERFLOW_SLICES,
         .records = agent->recording,

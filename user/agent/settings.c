@@ -93,6 +93,11 @@ static int set_image_debugger(struct settings *settings, const char *value, stru
     return set_switch(&settings->escalation.debugger.allow_image, value, error);
 }
 
+static int set_sigbus_files(struct settings *settings, const char *value, struct error *error)
+{
+    return set_switch(&settings->names_sigbus_files, value, error);
+}
+
 static int set_stderr_tail(struct settings *settings, const char *value, struct error *error)
 {
     return set_switch(&settings->keeps_stderr, value, error);
@@ -320,6 +325,7 @@ static const struct option {
      "full, forced (even if unsafe), entry (no return probes) or none"},
     {"attach", "METHOD", "auto", set_attach, "auto, multi (uprobe_multi) or perf"},
     {"tables", "KIND", "auto", set_tables, "auto or preallocated (as before Linux 6.1)"},
+    {"sigbus-files", "on|off", "on", set_sigbus_files, "name the file behind a SIGBUS (from Linux 5.17)"},
     {"listen", "HOST:PORT", NULL, set_listen, "serve /metrics, /healthz and /readyz there"},
     {"webhook", "URL", NULL, set_webhook, "POST each incident's summary there, until it is taken"},
     {"webhook-format", "FORMAT", "json", set_webhook_format, "json, or alertmanager for its /api/v2/alerts"},

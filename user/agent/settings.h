@@ -43,6 +43,7 @@ struct settings {
     bool forces_returns; /* where the self-test dies of them */
     enum attach_method method;
     bool preallocates;
+    bool names_sigbus_files;
     struct escalator_options escalation;
     struct fleet_settings fleet;
     uint64_t digests[MAX_OPTIONS]; /* of each option's value */

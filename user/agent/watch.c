@@ -339,8 +339,7 @@ static void end(struct watch *watch)
     audit_clear(&watch->audit);
 
     coverage_clear(&subject->coverage, services, &subject->target, &subject->tap.probe);
-    /* A scan can find a process before the news of its exec does. The watch that follows has the same tail.
-     */
+    /* A watch that opened only after the next exec has the same tail as the one that follows it. */
     if (subject_refresh(subject) && target_is_alive(&subject->target))
         subject->tap.ledger = 0;
     stderr_tap_close(&subject->tap, services);

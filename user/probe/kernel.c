@@ -97,7 +97,8 @@ int kernel_new(const struct kernel_options *options, struct kernel **kernel, str
                                     .page_size = getpagesize(),
                                     .slice_ns = options->overflow_slice,
                                     .max_blocks = options->max_blocks,
-                                    .records = options->records};
+                                    .records = options->records,
+                                    .skips_sigbus_files = options->skips_sigbus_files};
     enum attach_method method;
     int result;
 

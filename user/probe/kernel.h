@@ -18,8 +18,9 @@ struct kernel_options {
     enum scope_kind scope;
     const char *cgroup; /* its directory, for SCOPE_CGROUP */
     enum attach_method method;
-    bool preallocates;   /* the tables, even where the kernel does not need it */
-    uint32_t max_blocks; /* live allocations of one process */
+    bool preallocates;       /* the tables, even where the kernel does not need it */
+    bool skips_sigbus_files; /* even where the kernel could name them */
+    uint32_t max_blocks;     /* live allocations of one process */
     uint64_t overflow_slice;
     bool records; /* sends a tick for every allocation, and has large rings for that */
 };
