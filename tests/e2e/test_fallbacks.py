@@ -1,5 +1,6 @@
 """What an older or stricter kernel would choose, forced by flag. test_coverage.py has the other flags."""
 
+import json
 import signal
 import struct
 from pathlib import Path
@@ -8,8 +9,8 @@ import pytest
 
 from rig.cgroup import limited_cgroup
 from rig.node import FAILED, FAULT, functions
-from rig.paths import BUILD, LIBCUDA, REPOSITORY
-from rig.process import has_breakpoint
+from rig.paths import BUILD, FAULTLINE, JOB, LIBCUDA, REPOSITORY
+from rig.process import Process, has_breakpoint
 from rig.xid import mmu_fault
 
 MAP_TYPE_HASH = 1
@@ -88,6 +89,26 @@ def test_return_probes_can_be_forced_where_the_self_test_dies_of_one(node):
     assert job.finish() == FAILED
     incident = node.final_incident()
     assert (incident["error"].get("inferred"), incident["memory"]["live_bytes"]) == (None, 4096)
+
+
+def test_a_recording_can_force_them_too(node):
+    words = [
+        "record",
+        "--json",
+        "--probes",
+        "forced",
+        "--library",
+        LIBCUDA,
+        "-o",
+        node.directory / "memscope_dump_1.db",
+    ]
+    recording = node.keep(
+        Process([*KILLING_SELF_TEST, FAULTLINE, *words, "--", JOB, "init", "alloc=4096", "free"])
+    )
+
+    assert recording.finish() == 0
+    assert "--probes forced asks" in recording.stderr
+    assert json.loads(recording.stdout)["events"] == 2
 
 
 def start_unprobed(node, *steps, rank=0):

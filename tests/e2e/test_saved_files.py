@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import tarfile
 
 import pytest
@@ -87,6 +88,12 @@ def test_bundle_is_read_with_no_store_and_holds_no_secret(node):
     assert b"wJalr" not in contents and b"private-too" not in contents
     assert json.loads(faultline("why", "--json", bundle, "--state-dir", "/nonexistent").stdout) == incident
     assert "CAUSE    Rank 3 lost" in faultline("why", name, cwd=node.directory).stdout
+    assert bundle.stat().st_mode & 0o777 == 0o600
+
+    os.mkfifo(node.directory / "device")
+    refusal = faultline("bundle", "--state-dir", node.state, "-o", node.directory / "device")
+    assert (refusal.returncode, "not a regular file" in refusal.stderr) == (2, True)
+    assert (node.directory / "device").is_fifo()
 
 
 def packed(document):

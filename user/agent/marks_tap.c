@@ -82,6 +82,7 @@ static void start_recording(struct subject *subject, struct recording *recording
     struct services *services = subject->services;
     struct error error;
     int result = traces_create(services->state_dir, services->quota, subject->target.who.pid,
+                               identity_tenant(&subject->target.identity, &subject->target.who),
                                !options.followed, &recording->file, &error);
 
     options.out = recording->file.stream;

@@ -14,8 +14,9 @@ struct trace_file {
     char name[64]; /* within the state directory */
 };
 
-/* Pushes out the oldest to make room, and those of incidents last. The caller closes the stream. */
-int traces_create(const char *state_dir, uint64_t quota, uint32_t pid, bool is_of_incident,
+/* Pushes out the oldest of the tenant that has most to make room, and those of incidents last. The caller
+ * closes the stream. */
+int traces_create(const char *state_dir, uint64_t quota, uint32_t pid, uint32_t tenant, bool is_of_incident,
                   struct trace_file *file, struct error *error);
 void traces_discard(const char *state_dir, struct trace_file *file);
 uint64_t traces_size(const char *state_dir);

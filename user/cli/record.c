@@ -19,6 +19,7 @@ static const char usage[] =
     "Flags:\n"
     "  --skip-steps COUNT       tensors of this many first steps are warm-up (1)\n"
     "  --leak-steps COUNT       a tensor that is live this many steps after its own is a leak (1)\n"
+    "  --probes forced          record even where a return probe can kill the job\n"
     "  --json                   print the summary as JSON, on stdout\n"
     "  --max-allocations COUNT, --library PATH, --attach METHOD, --config FILE: as for `faultline run`\n\n"
     "Examples:\n"
@@ -26,7 +27,7 @@ static const char usage[] =
     "  faultline record -o memscope_dump_2.db --pid 88121 --duration 30s";
 
 struct request {
-    const char *output, *pid, *duration;
+    const char *output, *pid, *duration, *probes;
 };
 
 static const char **slot_of(struct request *request, const char *word)
@@ -34,6 +35,7 @@ static const char **slot_of(struct request *request, const char *word)
     return strcmp(word, "-o") == 0 || text_is_flag(word, "--output") ? &request->output
            : text_is_flag(word, "--pid")                             ? &request->pid
            : text_is_flag(word, "--duration")                        ? &request->duration
+           : text_is_flag(word, "--probes")                          ? &request->probes
                                                                      : NULL;
 }
 
@@ -104,6 +106,9 @@ static int prepare(const struct request *request, struct settings *settings, str
     if (request->duration && text_to_duration(request->duration, &recording->duration))
         return error_set(error, EINVAL, "--duration: \"%s\" is not a duration such as 500ms, 30s or 5m",
                          request->duration);
+    if (request->probes && strcmp(request->probes, "forced") != 0)
+        return error_set(error, EINVAL,
+                         "--probes: a recording needs them all, so only \"forced\" can be given");
     if (request->pid && (result = open_target(request->pid, target, error)))
         return result;
     recording->target = request->pid ? target : NULL;
@@ -116,6 +121,7 @@ static int prepare(const struct request *request, struct settings *settings, str
     settings->launches = LAUNCHES_OFF;
     settings->profile_span = 0;
     settings->depth = PROBES_FULL;
+    settings->forces_returns |= request->probes != NULL;
     return recorder_new(request->output, &settings->step_rules, &recording->recorder, error);
 }
 

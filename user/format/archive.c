@@ -1,7 +1,5 @@
 #include "format/archive.h"
 
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <tar.h>
@@ -9,6 +7,7 @@
 #include <zlib.h>
 
 #include "base/cleanup.h"
+#include "base/draft.h"
 #include "base/text.h"
 
 #define BLOCK 512
@@ -55,22 +54,21 @@ static bool put_file(gzFile out, const char *directory, const struct archive_fil
 int archive_write(const char *path, const char *directory, const struct archive_file *files, size_t count,
                   struct error *error)
 {
-    char draft[PATH_MAX];
+    AUTO_DRAFT struct draft draft = {0};
+    int result = draft_open(&draft, path, 0600, error);
 
-    snprintf(draft, sizeof(draft), "%s.XXXXXX", path);
-    int fd = mkostemp(draft, O_CLOEXEC);
-    gzFile out = fd < 0 ? NULL : gzdopen(fd, "wb");
+    if (result)
+        return result;
+
+    gzFile out = gzopen(draft.temporary, "wbe");
     bool is_whole = out != NULL;
 
     for (size_t i = 0; i < count && is_whole; i++)
         is_whole = put_file(out, directory, &files[i]);
     is_whole = is_whole && put(out, zeros, sizeof(zeros));
-    if (out && gzclose(out) == Z_OK && is_whole && rename(draft, path) == 0)
-        return 0;
-    int result = error_errno(error, "cannot write %s", path);
-    if (fd >= 0)
-        unlink(draft);
-    return result;
+    if (!out || gzclose(out) != Z_OK || !is_whole)
+        return error_errno(error, "cannot write %s", path);
+    return draft_commit(&draft, error);
 }
 
 /* Reads on to the end, which is where gzip keeps its checksum. Returns what is wrong, or NULL. */
