@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
 
 from rig.cgroup import inside
-from rig.figures import map_bytes
+from rig.figures import descriptor_infos, map_bytes
 from rig.node import FAILED, FAULT, GDB
 from rig.paths import JOB, LIBCUDA
 from rig.process import has_breakpoint, status_of, wait_for
@@ -122,6 +123,29 @@ def test_one_tenants_flood_of_different_bugs_does_not_push_out_anothers_evidence
     assert "pushed out" in node.agent.stderr
     assert faulted_pids(incidents) == {job.pid for job in quiet}
     assert len({incident["fingerprint"] for incident in incidents}) > 5
+
+
+def bpftool(*words):
+    return json.loads(subprocess.check_output(["/usr/sbin/bpftool", "--json", *map(str, words)]) or "null")
+
+
+def tables_of(pid):
+    ids = re.findall(r"^map_id:\s+(\d+)", descriptor_infos(pid), re.MULTILINE)
+    return {table["name"]: table for table in (bpftool("map", "show", "id", number) for number in ids)}
+
+
+def test_rows_that_were_added_as_their_process_exited_are_swept_away(node):
+    tables = tables_of(node.start_agent("--escalate", "off").pid)
+    by_pid = [tables[name] for name in ("processes", "pythons", "sample_requests")]
+    gone = node.start("true")
+    gone.finish()
+    for table in by_pid:
+        key = gone.pid.to_bytes(4, "little")
+        bpftool("map", "update", "id", table["id"], "key", *key, "value", *bytes(table["bytes_value"]))
+        assert len(bpftool("map", "dump", "id", table["id"])) == 1
+
+    assert node.start_probed("init").finish() == 0
+    wait_for(lambda: not any(bpftool("map", "dump", "id", table["id"]) for table in by_pid), "the sweep")
 
 
 def footprint(pid):

@@ -18,12 +18,17 @@ def fresh_node():
         yield node
 
 
-def map_bytes(pid):
+def descriptor_infos(pid):
     infos = ""
     for path in Path(f"/proc/{pid}/fdinfo").iterdir():
         with suppress(OSError):
             infos += path.read_text()
-    return sum(map(int, re.findall(r"^map_type:.*?^memlock:\s+(\d+)", infos, re.MULTILINE | re.DOTALL)))
+    return infos
+
+
+def map_bytes(pid):
+    sizes = re.findall(r"^map_type:.*?^memlock:\s+(\d+)", descriptor_infos(pid), re.MULTILINE | re.DOTALL)
+    return sum(map(int, sizes))
 
 
 def report(name, samples, unit, target=None, is_least=False):

@@ -328,9 +328,7 @@ static void end(struct watch *watch)
 
     armed_end_ambush(&watch->inquiry);
     escalator_disarm(services->escalator, &subject->target, &watch->inquiry.custody);
-    /* A row that was added just as the process exited or ran another program would stay for ever. */
-    if (subject_refresh(subject) && !target_is_alive(&subject->target))
-        kernel_remove_process(services->kernel, subject->target.who.pid);
+    subject_refresh(subject);
     aftermath_look(&watch->inquiry, true);
     inquiry_clear(&watch->inquiry);
     overflows_clear(&watch->overflows);

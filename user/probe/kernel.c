@@ -190,11 +190,6 @@ int kernel_read_process(struct kernel *kernel, uint32_t pid, struct process_stat
     return bpf_map_lookup_elem(bpf_map__fd(kernel->programs->maps.processes), &pid, state) ? -ESRCH : 0;
 }
 
-void kernel_remove_process(struct kernel *kernel, uint32_t pid)
-{
-    bpf_map_delete_elem(bpf_map__fd(kernel->programs->maps.processes), &pid);
-}
-
 void kernel_request_sample(struct kernel *kernel, uint32_t pid, uint64_t site)
 {
     bpf_map_update_elem(bpf_map__fd(kernel->programs->maps.sample_requests), &pid, &site, BPF_ANY);

@@ -48,7 +48,6 @@ int kernel_add_command(struct kernel *kernel, uint32_t pid);
 /* Gives the process a row unless it has one. A process without a row is not counted. */
 int kernel_add_process(struct kernel *kernel, uint32_t pid);
 int kernel_read_process(struct kernel *kernel, uint32_t pid, struct process_state *state);
-void kernel_remove_process(struct kernel *kernel, uint32_t pid);
 /* Asks for the stacks of its next allocation from that site, or for zero from any. */
 void kernel_request_sample(struct kernel *kernel, uint32_t pid, uint64_t site);
 /* Lets BPF walk the process's Python frames. */

@@ -174,6 +174,30 @@ static void drop_range_if_dead(void *context, const void *key, const void *value
         bpf_map_delete_elem(sweep->map, key);
 }
 
+/* BPF removes a process's rows as it begins to exit, and user space may add one just after that. */
+static void drop_if_gone(void *context, const void *key, const void *value)
+{
+    if (getpgid(*(const pid_t *)key) < 0 && errno == ESRCH)
+        bpf_map_delete_elem(((struct sweep *)context)->map, key);
+}
+
+static void sweep_pids(struct kernel *kernel)
+{
+    static const struct {
+        const char *name;
+        size_t value_size;
+    } maps[] = {
+        {"processes", sizeof(struct process_state)},
+        {"pythons", sizeof(struct python_layout)},
+        {"sample_requests", sizeof(uint64_t)},
+    };
+
+    for (size_t i = 0; i < COUNT(maps); i++) {
+        struct sweep sweep = {.map = kernel_map(kernel, maps[i].name)};
+        read_map(sweep.map, sizeof(uint32_t), maps[i].value_size, drop_if_gone, &sweep);
+    }
+}
+
 void ledger_maps_sweep(struct kernel *kernel, bool (*is_wanted)(void *context, uint64_t ledger),
                        void *context)
 {
@@ -190,6 +214,9 @@ void ledger_maps_sweep(struct kernel *kernel, bool (*is_wanted)(void *context, u
         {"replays", sizeof(struct ledger_key), sizeof(uint32_t), drop_if_orphaned},
         {"frame_sizes", sizeof(struct ledger_key), sizeof(uint32_t), drop_if_orphaned},
     };
+
+    sweep_pids(kernel);
+
     struct sweep sweep = {.began = clock_now(),
                           .living = table_new(sizeof(uint64_t), sizeof(struct living)),
                           .is_wanted = is_wanted,
