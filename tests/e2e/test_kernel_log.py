@@ -6,6 +6,7 @@ import pytest
 
 from rig.node import FAILED, FAULT, GDB, functions
 from rig.paths import LIBCUDA, line_of
+from rig.process import wait_for
 from rig.xid import GPU, LOST_GPU, OTHER_GPU, double_bit_error, mmu_fault, xid
 
 QUICK = ["--escalate", "off", "--library", LIBCUDA]
@@ -106,6 +107,20 @@ def test_ecc_error_and_the_next_job_on_that_gpu_are_one_incident(node, log_comes
     assert "Drain" in incident["advice"]
     assert [process["pid"] for process in incident["processes"]] == [first.pid, second.pid]
     assert incident["id"] in node.read("why", second.pid)
+
+
+def test_lost_gpu_explains_every_job_that_failed_before_its_line_came(node):
+    node.start_agent(*QUICK)
+    jobs = [node.start_probed("init", "launch=fault:719", "sync", start_new_session=True) for _ in range(3)]
+    assert [job.finish() for job in jobs] == [FAILED] * 3
+    wait_for(lambda: len(node.incidents()) == 3)
+
+    node.log(xid(79, "GPU has fallen off the bus."))
+    told = {
+        incident["process"]["pid"]: (incident["kind"], incident["blame"], codes(incident))
+        for incident in node.final_incidents()
+    }
+    assert told == {job.pid: ("hardware", "hardware", [79]) for job in jobs}
 
 
 def test_job_after_an_agent_restart_is_tied_to_the_hardware_incident(node):

@@ -227,6 +227,7 @@ def test_one_tenants_event_does_not_tell_of_anothers_job(node):
         for name in ["alpha", "omega"]
     ]
     node.log(xid(79, "GPU has fallen off the bus."))
+    node.await_incident()
     for job in jobs:
         job.proceed().finish()
     assert len(node.final_incident()["processes"]) == 2

@@ -182,16 +182,32 @@ void docket_file(struct docket *docket, const struct casualty *casualty)
     pthread_mutex_unlock(&docket->lock);
 }
 
+static void add_entry(struct docket *docket, struct dossier *dossier, const struct log_entry *entry)
+{
+    if (!excerpt_add(&dossier->incident->log, entry))
+        return;
+    logbook_add_context(docket->logbook, entry->time, &dossier->incident->log);
+    save(docket, absorb_latent(docket, dossier));
+}
+
+/* Jobs that failed before their device's line came have been announced apart, so each keeps its incident. */
+static void revise_explained(struct docket *docket, const struct log_entry *entry)
+{
+    /* Downwards, since a dossier that is absorbed gives its place to the last. */
+    for (size_t i = docket->count; i-- > 0;)
+        if (i < docket->count && joining_entry(docket->open[i].incident, entry) == BOND_JOB)
+            add_entry(docket, &docket->open[i], entry);
+}
+
 void docket_file_entry(struct docket *docket, const struct log_entry *entry)
 {
     pthread_mutex_lock(&docket->lock);
     struct dossier *dossier = find_dossier(docket, NULL, entry);
     if (!dossier && entry->xid->role >= XID_NOTICE)
         dossier = open_dossier(docket);
-    if (dossier && excerpt_add(&dossier->incident->log, entry)) {
-        logbook_add_context(docket->logbook, entry->time, &dossier->incident->log);
-        save(docket, dossier);
-    }
+    if (dossier)
+        add_entry(docket, dossier, entry);
+    revise_explained(docket, entry);
     pthread_mutex_unlock(&docket->lock);
 }
 
