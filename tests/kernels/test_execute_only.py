@@ -1,4 +1,4 @@
-"""For an arm64 processor with Enhanced PAN, where nothing can read the page that a return probe returns to."""
+"""For an arm64 processor with Enhanced PAN, where nothing can read the page that return probes use."""
 
 import signal
 
