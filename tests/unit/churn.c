@@ -41,11 +41,32 @@ static void growth_bursts_and_modest_use_are_not(void **state)
     assert_int_equal(first_finding(1, 1, 900 * MILLISECOND, false), 0);
 }
 
+static double share_after(uint64_t driver_ns)
+{
+    struct churn_detector detector = {0};
+    struct memory_counters counters = {0};
+    struct finding finding = {0};
+
+    for (int window = 1; window <= 3; window++) {
+        counters.frees = counters.allocs += 10;
+        counters.driver_ns += driver_ns;
+        churn_judge(&detector, &counters, window * SECOND, &finding);
+    }
+    return finding.churn.time_share;
+}
+
+static void a_share_of_the_time_is_at_most_all_of_it(void **state)
+{
+    assert_float_equal(share_after(SECOND / 4), 0.25, 0.001);
+    assert_float_equal(share_after(150 * SECOND), 1, 0.001);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_windows_of_high_rate_or_lost_time_are_churn),
         cmocka_unit_test(growth_bursts_and_modest_use_are_not),
+        cmocka_unit_test(a_share_of_the_time_is_at_most_all_of_it),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,11 +15,13 @@ static bool is_churning(const struct memory_counters *before, const struct memor
 {
     uint64_t allocs = now->allocs - before->allocs;
     uint64_t frees = now->frees - before->frees;
+    uint64_t inside = now->driver_ns - before->driver_ns;
     double allocated = (double)(now->allocated_bytes - before->allocated_bytes);
     double net = (double)llabs(now->live_bytes - before->live_bytes);
 
     rate->calls_per_second = (double)(allocs + frees) * SECOND / (double)span;
-    rate->time_share = (double)(now->driver_ns - before->driver_ns) / (double)span;
+    /* Threads overlap, and a call counts whole in the window that it ends in. */
+    rate->time_share = inside < span ? (double)inside / (double)span : 1;
     uint64_t runs = now->free_runs - before->free_runs;
     /* An allocator that is refused empties its cache once, and then tries again. */
     rate->pattern = runs && 4 * (now->refusals - before->refusals) >= runs ? CHURN_OOM_RETRIES
