@@ -182,28 +182,34 @@ def test_a_target_that_runs_another_program_at_its_fault_has_both_faults_told_ap
     ]
 
 
-def test_the_next_owner_of_a_pid_is_not_taken_for_the_last(node):
-    """The second job handles SIGCONT, and so would tell of one that was meant for the first."""
-    debugger = node.rogue_debugger("hang")
+@pytest.mark.parametrize("deed", ["hang", "late"], ids=["after its attach", "before its attach"])
+def test_the_next_owner_of_a_pid_is_not_taken_for_the_last(node, deed):
+    """The second job handles SIGCONT, and so would tell of one that was meant for the first. The agent's
+    threads take pids too, so it may need several tries to get the first one's."""
     script = f"""
-        {FAULTLINE} run --state-dir {node.state} --kmsg {node.kmsg} --debugger {debugger} \
+        {FAULTLINE} run --state-dir {node.state} --kmsg {node.kmsg} --debugger {node.rogue_debugger(deed)} \
             --max-pause 2s >/dev/null &
         agent=$!
         read line; echo 499 > /proc/sys/kernel/ns_last_pid
-        {JOB} init pid launch=fault:700 sync & read line; kill -9 $!; wait $!
-        echo 499 > /proc/sys/kernel/ns_last_pid
-        {JOB} exit-on={signal.SIGCONT:d} init pid sleep=3000 sync & wait $!
-        echo "second ended with $?"; kill $agent; wait
+        {JOB} init pid launch=fault:700 sync & first=$!
+        read line; kill -9 $first; wait $first
+        until
+            echo $((first - 1)) > /proc/sys/kernel/ns_last_pid
+            sh -c '[ $$ = $0 ] && exec "$@"' $first {JOB} exit-on={signal.SIGCONT:d} init pid sleep=3000 sync &
+            [ $! = $first ]
+        do wait $!; done
+        wait $first; echo "second ended with $?"; kill $agent; wait
     """
     shell = node.start(
         "unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", script
     ).expect("ready")
     shell.popen.stdin.write(b"\n")
-    wait_for(lambda: any(status_of(pid, "Name") == "hang" for pid in descendants(shell.pid)))
+    look_at = tracer_of if deed == "hang" else int
+    wait_for(lambda: any(status_of(look_at(pid), "Name") == deed for pid in descendants(shell.pid)))
     shell.popen.stdin.write(b"\n")
 
     assert shell.finish() == 0
-    assert shell.stdout == "pid 500\npid 500\nsecond ended with 0\n"
+    assert re.fullmatch(r"(pid \d+\n)\1second ended with 0\n", shell.stdout)
     [incident] = node.incidents()
     assert (incident["process"]["exit_signal"], len(incident["processes"])) == (signal.SIGKILL, 1)
 

@@ -1,6 +1,7 @@
 """Processes that a test started, and what /proc says about them."""
 
 import contextlib
+import glob
 import os
 import subprocess
 import threading
@@ -48,9 +49,9 @@ def await_running_under_tracer(pid):
 
 def descendants(pid):
     found = []
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+    for children in glob.glob(f"/proc/{pid}/task/*/children"):  # unlike pathlib's, it bears an exit meanwhile
         with contextlib.suppress(OSError):
-            found += map(int, children.read_text().split())
+            found += map(int, Path(children).read_text().split())
     return found + [grandchild for child in found for grandchild in descendants(child)]
 
 

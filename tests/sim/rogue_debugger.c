@@ -1,5 +1,6 @@
 /* A debugger that says yes to everything, attaches, and then misbehaves as its file's name says:
- * "hang", "crash", "flood", "kill" (the target), "hog" (memory) or "snoop" (it lists what it can reach). */
+ * "hang", "crash", "flood", "kill" (the target), "hog" (memory), "snoop" (it lists what it can reach) or
+ * "late" (it is slow to start, and leaves its attach half done). */
 #include <dirent.h>
 #include <errno.h>
 #include <signal.h>
@@ -52,6 +53,10 @@ int main(int argc, char **argv)
     if (argc > 1 && strcmp(argv[1], "--version") == 0)
         return 0;
     setbuf(stdout, NULL);
+    for (int i = 0; i < 100 && strcmp(deed, "late") == 0; i++) {
+        puts("~\"starting\\n\"");
+        usleep(10000);
+    }
     while (fgets(line, sizeof(line), stdin)) {
         token = strtol(line, &command, 10);
         if (strncmp(command, "-target-attach ", 15) == 0)
@@ -59,7 +64,8 @@ int main(int argc, char **argv)
         printf("%ld^done\n", token);
     }
     pid_t pid = (pid_t)strtol(command + 15, NULL, 10);
-    if (ptrace(PTRACE_ATTACH, pid, NULL, NULL) || waitpid(pid, NULL, __WALL) != pid)
+    if (ptrace(PTRACE_ATTACH, pid, NULL, NULL) || strcmp(deed, "late") == 0 ||
+        waitpid(pid, NULL, __WALL) != pid)
         return 1;
     while (strcmp(deed, "hang") == 0)
         pause();

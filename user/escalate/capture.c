@@ -195,6 +195,19 @@ static int attach_and_wait(const struct capture *capture, struct error *error)
     return result;
 }
 
+/* ptrace goes by number, and a pid that has been given up may be anyone's. */
+static int attach(const struct capture *capture, bool with_device, struct error *error)
+{
+    const struct target *target = capture->target;
+    int result = 0;
+
+    if (target_is_alive(target))
+        result = with_device ? attach_and_wait(capture, error)
+                             : mi_command(capture->mi, NULL, error, "-target-attach %u", target->who.ns_pid);
+    return result || target_is_alive(target) ? result
+                                             : error_set(error, ESRCH, "the process ended meanwhile");
+}
+
 int capture_attach(const struct capture *capture, bool with_device, struct error *error)
 {
     struct mi *mi = capture->mi;
@@ -206,14 +219,14 @@ int capture_attach(const struct capture *capture, bool with_device, struct error
     if (with_device) {
         if ((result = show_libraries(capture, error)) || (result = show_executable(capture, error)))
             return result;
-        return attach_and_wait(capture, error);
+        return attach(capture, true, error);
     }
     /* The files come after the attach. With libcuda in sight cuda-gdb would start its device attach, and
      * with the executable alone, 13.2 would wait for ever. */
     if ((result = try_setting(mi, "auto-solib-add off", error)) ||
         (result = mi_command(mi, NULL, error, "-gdb-set sysroot /dev/null")) ||
-        (result = mi_command(mi, NULL, error, "-target-attach %u", capture->target->who.ns_pid)) ||
-        (result = show_executable(capture, error)) || (result = show_libraries(capture, error)))
+        (result = attach(capture, false, error)) || (result = show_executable(capture, error)) ||
+        (result = show_libraries(capture, error)))
         return result;
     snprintf(command, sizeof(command), "sharedlibrary %s", capture->reading_list.libraries);
     result = mi_type(mi, command, error);

@@ -8,6 +8,7 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "arch/arch.h"
 #include "base/cleanup.h"
@@ -58,6 +59,15 @@ static int copy_filters(pid_t tid, struct filters *filters)
     return -E2BIG;
 }
 
+/* A seize disturbs nobody, and keeps the number from passing on while we see whose it is. */
+static int seize_in_target(pid_t tid)
+{
+    char path[64];
+
+    snprintf(path, sizeof(path), "task/%d/status", tid);
+    return ptrace(PTRACE_SEIZE, tid, NULL, NULL) || faccessat(LAUNCH_PROC, path, F_OK, 0) ? -1 : 0;
+}
+
 int prepare_thread(const struct launch *launch, uint64_t trampoline, struct filters *filters,
                    struct error *error)
 {
@@ -67,7 +77,7 @@ int prepare_thread(const struct launch *launch, uint64_t trampoline, struct filt
     if (!launch->faulting_tid && !(launch->from_image && has_filters(tid)))
         return 0;
 
-    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) || ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) ||
+    if (seize_in_target(tid) || ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) ||
         waitpid(tid, &status, __WALL) != tid)
         return error_errno(error, "cannot trace the process");
 
