@@ -84,6 +84,16 @@ def test_crash_has_the_first_signals_address_and_stack(node, handler, status):
     assert incident["stack"][0]["line"] == line_of("sim/host_steps.c", "(volatile int *)")
 
 
+def test_crash_inside_the_vdso_has_its_callers(node):
+    node.start_agent(*NO_HOLD)
+
+    assert node.start_probed("init", "clock-into=8").finish() == -signal.SIGSEGV
+    stack = node.final_incident()["stack"]
+    assert stack[0]["module"] == "[vdso]"
+    callers = functions([frame for frame in stack if frame.get("module") != "[vdso]"])
+    assert callers[1:5] == ["read_clock_into", "run_step", "run_steps", "main"]
+
+
 def test_signal_that_was_handled_earlier_is_not_blamed_for_a_crash(node):
     node.start_agent(*NO_HOLD)
 

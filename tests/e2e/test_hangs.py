@@ -104,6 +104,7 @@ def test_call_that_leaves_no_name_in_the_stack_is_found_without_a_return_probe(n
 
 
 def test_a_rank_that_computes_has_its_whole_stack_every_time(node):
+    """It is often found in a PLT or the vDSO, of which arm64 describes neither."""
     node.start_agent(*FLAGS)
     node.start_probed("init", "say=waiting", "compile=600000").waiting()
 

@@ -22,6 +22,7 @@ CORE = [
     *SHORT,
     "test_container.py::test_fault_in_a_bare_container_is_captured[ascend]",
     "test_detectors.py::test_crash_has_the_first_signals_address_and_stack[handler2--6]",
+    "test_detectors.py::test_crash_inside_the_vdso_has_its_callers",
     "test_python.py::test_crash_has_its_python_stack_although_the_process_is_gone[crash]",
     "test_hangs.py::test_each_threads_call_and_whole_stack_are_kept_and_recovery_is_marked",
     "test_hangs.py::test_a_rank_that_computes_has_its_whole_stack_every_time",

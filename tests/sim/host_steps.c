@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "job.h"
@@ -122,6 +123,13 @@ static void exit_on(int number)
     _exit(FAILED_STATUS);
 }
 
+/* The coarse clock is read in the vDSO on every machine. */
+static void read_clock_into(const char *address)
+{
+    if (clock_gettime(CLOCK_MONOTONIC_COARSE, (struct timespec *)number(address)))
+        perror("clock_gettime");
+}
+
 static void handle_segv(const char *how)
 {
     signal(SIGSEGV, strcmp(how, "raise") == 0 ? raise_again : strcmp(how, "abort") == 0 ? abort_on : exit_on);
@@ -224,6 +232,7 @@ const struct step host_steps[] = {
     {"exit", leave},
     {"abort", give_up},
     {"segv", write_to},
+    {"clock-into", read_clock_into},
     {"handled-segv", survive_bad_write},
     {"on-segv", handle_segv},
     {"exit-on", exit_on_signal},

@@ -136,6 +136,19 @@ bool arch_undo_call(const struct snapshot *snapshot, __u64 *registers)
     return true;
 }
 
+/* GCC keeps the record at the bottom of a frame, so the caller's frame pointer is its stack pointer too. */
+bool arch_leave_frame_record(const struct snapshot *snapshot, __u64 *registers)
+{
+    uint64_t frame, address;
+
+    if (!snapshot_read(snapshot, registers[FP], &frame) ||
+        !snapshot_read(snapshot, registers[FP] + sizeof(frame), &address))
+        return false;
+    registers[FP] = registers[SP] = frame;
+    registers[PC] = arch_strip_address(address);
+    return true;
+}
+
 void arch_return_through(struct snapshot *snapshot, const struct return_slot *slot)
 {
     __u64 *registers = snapshot->thread.registers;

@@ -42,7 +42,9 @@ void arch_leave_trampoline(__u64 *registers, const uint64_t *stack);
 /* Puts back the return addresses that probes replaced. */
 void arch_restore_returns(struct snapshot *snapshot);
 
-/* Undoes, in a copy of the snapshot's registers, a call that jumped to where no code is. */
+/* Undoes, in those registers, a call whose target has not touched the stack. */
 bool arch_undo_call(const struct snapshot *snapshot, __u64 *registers);
+/* The same for one that has set its frame pointer; false where libdw does that well. */
+bool arch_leave_frame_record(const struct snapshot *snapshot, __u64 *registers);
 /* Makes the registers those of a probed call's caller. */
 void arch_return_through(struct snapshot *snapshot, const struct return_slot *slot);

@@ -174,6 +174,11 @@ bool arch_undo_call(const struct snapshot *snapshot, __u64 *registers)
     return true;
 }
 
+bool arch_leave_frame_record(const struct snapshot *snapshot, __u64 *registers)
+{
+    return false;
+}
+
 void arch_return_through(struct snapshot *snapshot, const struct return_slot *slot)
 {
     __u64 *registers = snapshot->thread.registers;

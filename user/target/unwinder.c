@@ -106,25 +106,71 @@ static void resume_above_call(Dwfl *dwfl, struct walk *walk)
     dwfl_getthread_frames(dwfl, 1, on_frame, walk);
 }
 
-static void walk_stack(Dwfl *dwfl, struct walk *walk)
+static bool is_described(Dwfl *dwfl, Dwarf_Addr address)
+{
+    AUTO_FREE Dwarf_Frame *frame = NULL;
+    Dwarf_Addr bias;
+    Dwarf_CFI *frames = dwfl_module_eh_cfi(dwfl_addrmodule(dwfl, address), &bias);
+
+    return frames && dwarf_cfi_addrframe(frames, address - bias, &frame) == 0;
+}
+
+/* Makes the registers those of the top frame's caller. */
+typedef bool leave_frame(const struct snapshot *snapshot, __u64 *registers);
+
+/* Leaves the top frame in that way, or with NULL in libdw's. */
+static void walk_from(Dwfl *dwfl, struct walk *walk, const struct thread_state *top, leave_frame *leave)
 {
     struct thread_state *thread = &walk->snapshot.thread;
-    __u64 caller[REGISTER_WORDS];
 
+    *thread = *top;
     walk->count = 0;
     memset(walk->sps, 0, sizeof(walk->sps));
     memset(walk->was_read, 0, sizeof(walk->was_read));
-    memcpy(caller, thread->registers, sizeof(caller));
-    /* A call through a bad pointer leaves only its return address to go by. */
-    if (!dwfl_addrmodule(dwfl, arch_pc(thread->registers)) && arch_undo_call(&walk->snapshot, caller) &&
-        dwfl_addrmodule(dwfl, arch_pc(caller))) {
+    if (leave && leave(&walk->snapshot, thread->registers) &&
+        dwfl_addrmodule(dwfl, arch_pc(thread->registers))) {
         walk->after_call[0] = false;
-        walk->addresses[walk->count++] = arch_pc(thread->registers);
-        memcpy(thread->registers, caller, sizeof(caller));
+        walk->addresses[walk->count++] = arch_pc(top->registers);
         thread->after_call = 1;
+    } else {
+        *thread = *top;
     }
     dwfl_getthread_frames(dwfl, 1, on_frame, walk);
-    if (thread->run_state == RUN_AWAKE)
+}
+
+/* A PLT and arm64's vDSO have no call frame information. The guess that leads through most callers wins. */
+static leave_frame *best_guess(Dwfl *dwfl, struct walk *walk, const struct thread_state *top)
+{
+    leave_frame *const guesses[] = {NULL, arch_undo_call, arch_leave_frame_record};
+    leave_frame *best = NULL;
+    size_t most = 0;
+
+    for (size_t i = 0; i < COUNT(guesses); i++) {
+        size_t sound = 1;
+
+        walk_from(dwfl, walk, top, guesses[i]);
+        while (sound < walk->count && is_described(dwfl, walk->addresses[sound] - walk->after_call[sound]))
+            sound++;
+        if (sound > most) {
+            best = guesses[i];
+            most = sound;
+        }
+    }
+    return best;
+}
+
+static void walk_stack(Dwfl *dwfl, struct walk *walk)
+{
+    const struct thread_state top = walk->snapshot.thread;
+    leave_frame *leave = NULL;
+
+    /* A call through a bad pointer leaves only its return address to go by. */
+    if (!dwfl_addrmodule(dwfl, arch_pc(top.registers)))
+        leave = arch_undo_call;
+    else if (!is_described(dwfl, arch_pc(top.registers) - (top.after_call != 0)))
+        leave = best_guess(dwfl, walk, &top);
+    walk_from(dwfl, walk, &top, leave);
+    if (top.run_state == RUN_AWAKE)
         resume_above_call(dwfl, walk);
 }
 
