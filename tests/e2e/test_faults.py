@@ -195,7 +195,8 @@ def test_the_next_owner_of_a_pid_is_not_taken_for_the_last(node, deed):
         read line; kill -9 $first; wait $first
         until
             echo $((first - 1)) > /proc/sys/kernel/ns_last_pid
-            sh -c '[ $$ = $0 ] && exec "$@"' $first {JOB} exit-on={signal.SIGCONT:d} init pid sleep=3000 sync &
+            sh -c '[ $$ = $0 ] && exec "$@"' $first \
+                {JOB} exit-on={signal.SIGCONT:d} init pid sleep=3000 sync &
             [ $! = $first ]
         do wait $!; done
         wait $first; echo "second ended with $?"; kill $agent; wait
