@@ -28,6 +28,7 @@ install: all $(BUILD)/faultline.1 $(BUILD)/faultline.bash ## Install under DESTD
 	install -D -m 644 -t "$(INSTALLED)/share/faultline" $(CHART)/files/*
 	install -D -m 644 -t "$(INSTALLED)/share/doc/faultline" README.md
 	install -D -m 644 -t "$(INSTALLED)/share/doc/faultline/docs" docs/*.md
+	install -D -m 644 -t "$(INSTALLED)/share/doc/faultline/docs/reference" docs/reference/*
 
 deb: all ## Build a Debian package in build/
 	rm -rf $(DEB_ROOT)

@@ -11,7 +11,7 @@ struct analysis_options {
     bool with_curves;
 };
 
-/* The caller frees the document. docs/timelines.md lists its members. */
+/* The caller frees the document. docs/reference/timelines.md lists its members. */
 int analysis_run(struct timeline *timeline, const struct analysis_options *options, cJSON **document,
                  struct error *error);
 /* Takes out what with_curves added. */
