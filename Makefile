@@ -80,8 +80,8 @@ test: ## Unit tests, then the real agent against stand-in drivers and the releas
 	$(AS_ROOT) $(PYTEST) -n $(WORKERS) -m 'not serial' tests/compat tests/e2e tests/lint
 	$(AS_ROOT) $(PYTEST) -m serial tests/e2e
 
-test-real: ## The real agent against NVIDIA's programs, Kubernetes and Prometheus; needs micromamba
-	@tests/setup.sh build test real fleet nvcc
+test-real: ## The real agent against NVIDIA's programs, Kubernetes, Slurm and Prometheus; needs micromamba
+	@tests/setup.sh build test real fleet slurm nvcc
 	@$(MAKE) -s $(JOBS) all sim-programs real-programs gpu-kit
 	$(AS_ROOT) $(PYTEST) tests/real
 

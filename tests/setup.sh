@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|fuzz|lint|real|fleet|nvcc|bench|kernels|new-qemu...
+# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|fuzz|lint|real|fleet|slurm|nvcc|bench|kernels|new-qemu...
 set -euo pipefail
 
 cache=${FAULTLINE_CACHE:-/var/cache/faultline-tests}
@@ -130,6 +130,10 @@ for group; do
         debian_programs servers containerd containernetworking-plugins docker.io gdb-minimal prometheus \
             prometheus-alertmanager
         conda_environment kubernetes kubernetes-{server,node,client}=1.34 kubernetes-helm etcd
+        ;;
+    slurm)
+        debian iproute2 libdbus-1-3 libhwloc15 libjson-c5 libnuma1 libreadline8
+        debian_programs slurm slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge libmunge2
         ;;
     nvcc)
         debian g++
