@@ -40,3 +40,13 @@ int clock_poll_timeout(uint64_t deadline)
 
     return left > INT_MAX ? INT_MAX : (int)left;
 }
+
+void clock_condition_init(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}

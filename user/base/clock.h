@@ -1,6 +1,7 @@
 /* Time. Every instant in the program is CLOCK_MONOTONIC nanoseconds until it is stored or shown. */
 #pragma once
 
+#include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <time.h>
@@ -19,3 +20,5 @@ struct timespec clock_timespec(uint64_t nanoseconds);
 void clock_sleep(uint64_t duration);
 /* The timeout that makes poll() return at the deadline. */
 int clock_poll_timeout(uint64_t deadline);
+/* Makes a condition for which pthread_cond_timedwait() takes a monotonic instant. */
+void clock_condition_init(pthread_cond_t *condition);

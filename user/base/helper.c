@@ -1,5 +1,6 @@
 #include "base/helper.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <poll.h>
@@ -9,15 +10,16 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/system_calls.h"
 
 #define NOBODY 65534
+#define FD_COUNT_VARIABLE "FAULTLINE_HELPER_FDS"
 
 /* Arranges for source to become that number in the helper. It is first copied above every number that is
  * being assigned, so that no assignment overwrites the source of another. */
@@ -30,16 +32,19 @@ static int assign(posix_spawn_file_actions_t *actions, int source, int number, i
 }
 
 static int spawn(const char *path, const struct helper_options *options, posix_spawn_file_actions_t *actions,
-                 pid_t *pid)
+                 int fd_count, pid_t *pid)
 {
     char *const arguments[] = {"faultline", (char *)options->helper, (char *)options->argument, NULL};
+    char kept[sizeof(FD_COUNT_VARIABLE) + 16];
     /* Only LD_LIBRARY_PATH is passed on, because this program may not start without it. */
     char *const environment[] = {
-        getenv("LD_LIBRARY_PATH") ? getenv("LD_LIBRARY_PATH") - strlen("LD_LIBRARY_PATH=") : NULL, NULL};
+        kept, getenv("LD_LIBRARY_PATH") ? getenv("LD_LIBRARY_PATH") - strlen("LD_LIBRARY_PATH=") : NULL,
+        NULL};
     posix_spawnattr_t attributes;
     sigset_t none;
     sigset_t all;
 
+    snprintf(kept, sizeof(kept), FD_COUNT_VARIABLE "=%d", fd_count);
     sigemptyset(&none);
     sigfillset(&all);
     posix_spawnattr_init(&attributes);
@@ -74,16 +79,14 @@ int helper_start(const struct helper_options *options, struct helper *helper)
         count++;
     }
     if (!result)
-        result = -posix_spawn_file_actions_addclosefrom_np(&actions, count);
-    if (!result)
-        result = spawn(path, options, &actions, &helper->pid);
+        result = spawn(path, options, &actions, count, &helper->pid);
     posix_spawn_file_actions_destroy(&actions);
     for (size_t i = 0; i < COUNT(copies); i++)
         close_fd(&copies[i]);
     if (result)
         return result;
 
-    helper->pidfd = pidfd_open(helper->pid, 0);
+    helper->pidfd = sys_pidfd_open(helper->pid, 0);
     if (helper->pidfd >= 0)
         return 0;
     result = -errno;
@@ -91,6 +94,26 @@ int helper_start(const struct helper_options *options, struct helper *helper)
     waitpid(helper->pid, NULL, 0);
     helper->pid = 0;
     return result;
+}
+
+void helper_close_inherited(void)
+{
+    const char *count = getenv(FD_COUNT_VARIABLE);
+    unsigned first = count ? (unsigned)strtoul(count, NULL, 10) : 0;
+
+    if (!first || sys_close_range(first, ~0U, 0) == 0)
+        return;
+
+    /* Linux has close_range() from 5.9 on, and files are decoded on older kernels too. */
+    DIR *list = opendir("/proc/self/fd");
+
+    for (struct dirent *entry; list && (entry = readdir(list));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd >= (int)first && fd != dirfd(list))
+            close(fd);
+    }
+    if (list)
+        closedir(list);
 }
 
 static int has_ended_by(const struct helper *helper, uint64_t deadline)

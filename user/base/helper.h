@@ -24,6 +24,9 @@ struct helper {
 };
 
 int helper_start(const struct helper_options *options, struct helper *helper);
+/* The first thing that a helper does: closes every descriptor but those that it was given. Before glibc 2.34,
+ * posix_spawn() cannot do that. */
+void helper_close_inherited(void);
 /* Returns the wait status, or -ETIMEDOUT after killing a helper that outlived the deadline. */
 int helper_finish(struct helper *helper, uint64_t deadline);
 /* Starts the helper with its stdout on a pipe, reads that, and returns as helper_finish() does. */

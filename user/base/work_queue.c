@@ -10,7 +10,7 @@ void work_queue_init(struct work_queue *queue, work_handler *handle, void *conte
     *queue = (struct work_queue){.handle = handle, .context = context};
     queue->busy = busy;
     pthread_mutex_init(&queue->lock, NULL);
-    pthread_cond_init(&queue->idle, NULL);
+    clock_condition_init(&queue->idle);
 }
 
 static struct work_item *take(struct work_queue *queue, bool ends_thread_if_empty)
@@ -99,7 +99,7 @@ bool work_queue_wait(struct work_queue *queue, uint64_t deadline)
     pthread_mutex_lock(&queue->lock);
     if (queue->first && !queue->has_thread)
         queue->has_thread = start_thread(queue);
-    while (queue->has_thread && !pthread_cond_clockwait(&queue->idle, &queue->lock, CLOCK_MONOTONIC, &until))
+    while (queue->has_thread && !pthread_cond_timedwait(&queue->idle, &queue->lock, &until))
         continue;
     bool is_done = !queue->has_thread && !queue->first;
     pthread_mutex_unlock(&queue->lock);

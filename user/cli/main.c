@@ -4,6 +4,7 @@
 #include "agent/kmsg_relay.h"
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/helper.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "escalate/guard_process.h"
@@ -94,8 +95,10 @@ static int dispatch(char **argv)
         if (strcmp(name, commands[i].name) == 0)
             return commands[i].run(argv + 1);
     for (size_t i = 0; i < COUNT(helpers); i++)
-        if (strcmp(name, helpers[i].name) == 0)
+        if (strcmp(name, helpers[i].name) == 0) {
+            helper_close_inherited();
             return helpers[i].run(argv[2]);
+        }
     log_line("unknown %s \"%s\"; see faultline --help", *name == '-' ? "flag" : "command", name);
     return EXIT_USAGE;
 }

@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "escalate/gdb_dump.h"
 #include "escalate/gdb_session.h"
@@ -101,7 +102,7 @@ static int fatal_signal_named(const char *name)
     static const int fatal[] = {SIGSEGV, SIGABRT, SIGFPE, SIGBUS, SIGILL, SIGSYS};
 
     for (size_t i = 0; i < COUNT(fatal); i++)
-        if (text_starts(name, "SIG") && strcmp(name + 3, sigabbrev_np(fatal[i])) == 0)
+        if (text_starts(name, "SIG") && strcmp(name + 3, signal_abbreviation(fatal[i])) == 0)
             return fatal[i];
     return 0;
 }

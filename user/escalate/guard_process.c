@@ -6,13 +6,13 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/helper.h"
+#include "base/system_calls.h"
 #include "bpf/contract.h"
 #include "escalate/resume_pipe.h"
 
@@ -81,9 +81,9 @@ static void release(struct guarded *process)
     if (other_signal)
         resume_pipe_set_live(&process->debugger_pipe, false);
     if (held_since(process) && other_signal != SIGSTOP) {
-        pidfd_send_signal(process->pidfd, SIGCONT, NULL, 0);
+        sys_pidfd_send_signal(process->pidfd, SIGCONT, NULL, 0);
         if (other_signal)
-            pidfd_send_signal(process->pidfd, (int)other_signal, NULL, 0);
+            sys_pidfd_send_signal(process->pidfd, (int)other_signal, NULL, 0);
     }
     bpf_map_delete_elem(GUARD_HELD, &process->pid);
     resume_pipe_close(&process->debugger_pipe);
@@ -106,7 +106,7 @@ static void add_process(struct guard_state *guard, const struct guard_order *ord
     if (guard->count == MAX_PROCESSES || resume_pipe_new(&process.resume_pipe, (pid_t)process.pid, SIGCONT))
         return;
     /* If the process still lives, then the pid was its own when the pipe was made. */
-    if (pidfd_send_signal(*pidfd, 0, NULL, 0)) {
+    if (sys_pidfd_send_signal(*pidfd, 0, NULL, 0)) {
         resume_pipe_close(&process.resume_pipe);
         return;
     }

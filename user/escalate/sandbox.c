@@ -14,6 +14,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/helper.h"
+#include "base/system_calls.h"
 #include "base/text.h"
 #include "escalate/leave_trampoline.h"
 #include "escalate/resume_pipe.h"
@@ -42,7 +43,7 @@ static int await_debugger(const struct sandbox_request *request, pid_t debugger)
     uint64_t deadline = request->deadline;
     sigset_t awaited = awaited_signals();
 
-    close_range(0, STDERR_FILENO, 0);
+    sys_close_range(0, STDERR_FILENO, 0);
     for (uint64_t now; (now = clock_now()) < deadline;) {
         struct timespec left = clock_timespec(deadline - now);
         if (sigtimedwait(&awaited, NULL, &left) == SIGTERM) {
@@ -206,7 +207,7 @@ int sandbox_main(const char *argument)
         result = request.has_target ? enter(&request, &filters, &error) : isolate(&request, &error);
     if (request.mode == SANDBOX_CORE)
         dup2(SANDBOX_ROOT, SANDBOX_REQUEST);
-    close_range(SANDBOX_REQUEST + (request.mode == SANDBOX_CORE), SANDBOX_ROOT, 0);
+    sys_close_range(SANDBOX_REQUEST + (request.mode == SANDBOX_CORE), SANDBOX_ROOT, 0);
     if (!result)
         result = supervise(&request, &filters, &error);
     if (result)

@@ -16,6 +16,7 @@
 #include "arch/arch.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/system_calls.h"
 #include "base/text.h"
 #include "escalate/sandbox_credentials.h"
 
@@ -31,10 +32,10 @@ struct job_mounts {
 static int clone_tree(int directory, const char *path, uint64_t attributes)
 {
     AUTO_FD int tree =
-        open_tree(directory, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
+        sys_open_tree(directory, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
     struct mount_attr change = {.attr_set = attributes, .propagation = MS_PRIVATE};
 
-    if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change)))
+    if (tree < 0 || sys_mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change)))
         return -errno;
     return take_fd(&tree);
 }
@@ -52,7 +53,7 @@ static int attach(int root, const char *path, int opened)
         return -errno;
     if (S_ISDIR(status.st_mode) ? mkdirat(root, path, 0755) : mknodat(root, path, S_IFREG | 0444, 0))
         return errno == EEXIST ? 0 : -errno;
-    return move_mount(tree, "", root, path, MOVE_MOUNT_F_EMPTY_PATH) ? -errno : 0;
+    return sys_move_mount(tree, "", root, path, MOVE_MOUNT_F_EMPTY_PATH) ? -errno : 0;
 }
 
 static int bind_host_path(int root, const char *path)
@@ -62,14 +63,14 @@ static int bind_host_path(int root, const char *path)
 
 static int new_tmpfs(const char *mode, const char *size)
 {
-    AUTO_FD int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
+    AUTO_FD int context = sys_fsopen("tmpfs", FSOPEN_CLOEXEC);
 
-    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "mode", mode, 0) ||
-        fsconfig(context, FSCONFIG_SET_STRING, "size", size, 0) ||
-        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
+    if (context < 0 || sys_fsconfig(context, FSCONFIG_SET_STRING, "mode", mode, 0) ||
+        sys_fsconfig(context, FSCONFIG_SET_STRING, "size", size, 0) ||
+        sys_fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
         return -errno;
 
-    int tree = fsmount(context, FSMOUNT_CLOEXEC, INERT);
+    int tree = sys_fsmount(context, FSMOUNT_CLOEXEC, INERT);
 
     return tree < 0 ? -errno : tree;
 }
@@ -303,7 +304,7 @@ static int build(const struct sandbox_request *request, const struct mappings *m
     if (root < 0)
         return root;
     /* Mounted on top of "/", so that ".." cannot lead out. Until chroot(), paths still find host files. */
-    if (move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH))
+    if (sys_move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH))
         return -errno;
     int result = populate(root, request, mounts);
 
@@ -315,7 +316,7 @@ static int build(const struct sandbox_request *request, const struct mappings *m
     if (has_exchange_folder)
         link_temporary_folder(request);
     umask(077);
-    return mount_setattr(root, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) ? -errno : 0;
+    return sys_mount_setattr(root, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) ? -errno : 0;
 }
 
 int sandbox_rootfs_enter(const struct sandbox_request *request, const struct mappings *mappings,
@@ -341,7 +342,7 @@ int sandbox_rootfs_ensure_proc(struct error *error)
     pid_t mounter = fork();
 
     if (mounter == 0) {
-        close_range(0, ~0U, 0);
+        sys_close_range(0, ~0U, 0);
         _exit(mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "subset=pid") ? errno : 0);
     }
     if (mounter < 0 || waitpid(mounter, &status, 0) != mounter)

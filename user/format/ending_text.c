@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "format/log_time.h"
 
@@ -91,7 +92,7 @@ int ending_text_signal(const char *text)
     unsigned long number = strtoul(text, NULL, 10);
 
     for (int signal = 1; signal < SIGRTMIN; signal++) {
-        const char *name = sigabbrev_np(signal), *description = sigdescr_np(signal);
+        const char *name = signal_abbreviation(signal), *description = name ? strsignal(signal) : NULL;
 
         if (number == (unsigned)signal || (description && text_starts(text, description)) ||
             (name && text_starts(text, "SIG") && text_starts(text + strlen("SIG"), name)))

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "vendor/vendor.h"
 
@@ -13,8 +14,8 @@
 
 char *signal_name(char *out, size_t size, int signal)
 {
-    if (sigabbrev_np(signal))
-        snprintf(out, size, "SIG%s", sigabbrev_np(signal));
+    if (signal_abbreviation(signal))
+        snprintf(out, size, "SIG%s", signal_abbreviation(signal));
     else
         snprintf(out, size, "signal %d", signal);
     return out;

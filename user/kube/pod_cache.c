@@ -126,7 +126,7 @@ struct pod_cache *pod_cache_new(const char *host_root)
         return NULL;
     cache->host_root = host_root;
     pthread_mutex_init(&cache->lock, NULL);
-    pthread_cond_init(&cache->has_read, NULL);
+    clock_condition_init(&cache->has_read);
     work_queue_init(&cache->queue, read_container, cache, &cache->busy);
     cache->change_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     cache->containers =
@@ -163,8 +163,7 @@ void pod_cache_look_up(struct pod_cache *cache, const char *container)
     if (look_up) {
         TEXT_COPY(look_up->container.id, container);
         work_queue_post(&cache->queue, &look_up->item);
-        while (!record->is_read &&
-               !pthread_cond_clockwait(&cache->has_read, &cache->lock, CLOCK_MONOTONIC, &deadline))
+        while (!record->is_read && !pthread_cond_timedwait(&cache->has_read, &cache->lock, &deadline))
             continue;
     }
     pthread_mutex_unlock(&cache->lock);

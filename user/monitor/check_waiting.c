@@ -2,10 +2,10 @@
  * attaches cuda-gdb for the device's state. */
 #include <signal.h>
 #include <stdio.h>
-#include <sys/pidfd.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/system_calls.h"
 #include "monitor/collector.h"
 #include "monitor/message.h"
 #include "process/process_stacks.h"
@@ -47,7 +47,7 @@ static void end_if_confirmed(struct collector *collector, enum result_kind kind)
     if (kind != RESULT_EXCEPTION || !process->target.identity.arming.has_marker)
         return;
     history_note(&process->history, clock_now(), "faultline ends the process, which `arm` had made wait");
-    pidfd_send_signal(process->target.proc, SIGKILL, NULL, 0);
+    sys_pidfd_send_signal(process->target.proc, SIGKILL, NULL, 0);
 }
 
 static void attach(struct waiting_check *check, struct collector *collector, bool has_said_so)

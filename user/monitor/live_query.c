@@ -39,7 +39,7 @@ struct live_query *live_query_new(int socket)
     query->socket = socket;
     query->items = cJSON_CreateArray();
     pthread_mutex_init(&query->lock, NULL);
-    pthread_cond_init(&query->answered, NULL);
+    clock_condition_init(&query->answered);
     return query;
 }
 
@@ -141,7 +141,7 @@ static bool wait_and_send(void *context, struct work_item *item)
     for (int timed_out = 0; query->awaited.count && !timed_out;) {
         uint64_t next = clock_now() + query->limits.silence;
         struct timespec until = clock_timespec(next < deadline ? next : deadline);
-        timed_out = pthread_cond_clockwait(&query->answered, &query->lock, CLOCK_MONOTONIC, &until);
+        timed_out = pthread_cond_timedwait(&query->answered, &query->lock, &until);
     }
     for (size_t i = 0; i < query->job_count; i++)
         cJSON_AddItemToArray(query->items, incident_json_of_ranks(query->jobs[i]));

@@ -5,12 +5,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/pidfd.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/system_calls.h"
 #include "target/environment.h"
 
 #define STATE_FIELD 3
@@ -182,7 +182,7 @@ int target_open_pidfd(const struct target *target)
     if (target->proc < 0)
         return -ESRCH;
 
-    AUTO_FD int pidfd = pidfd_open((pid_t)target->ids.pid, 0);
+    AUTO_FD int pidfd = sys_pidfd_open((pid_t)target->ids.pid, 0);
     int failure = errno;
 
     if (faccessat(target->proc, "stat", F_OK, 0) && (errno == ESRCH || errno == ENOENT))
