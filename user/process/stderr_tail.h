@@ -1,5 +1,5 @@
 /* The last 4 KiB of a process's stderr. It is read from where it lies if that can be done, and otherwise a
- * probe copies it. docs/reference/stderr.md says which process gets which probe. */
+ * probe copies it. docs/reference/incidents.md says which process gets which probe. */
 #pragma once
 
 #include "process/runtime_probe.h"
