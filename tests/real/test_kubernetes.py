@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import signal
 import subprocess
 import tempfile
@@ -14,6 +16,7 @@ import pytest
 from rig import xid
 from rig.container import Container
 from rig.kubernetes import API, NODE, Cluster
+from rig.manual import KUBERNETES, follow
 from rig.node import FAILED, FAULT, await_probes, functions
 from rig.paths import BUILD, CHART, FAULTLINE, JOB, REPOSITORY, SERVERS
 from rig.process import descendants, state_of, wait_for
@@ -193,6 +196,16 @@ def test_a_fault_is_explained_on_its_pod_and_across_its_job(cluster, llama):
     assert CAUSE in cluster.run(*why, "--as", "ada")
     refused = cluster.attempt(*why, "--as", "eve")
     assert refused.returncode == 2 and "Forbidden" in refused.stderr
+
+
+def test_the_manuals_commands_print_its_screens(cluster, llama):
+    def run(command):
+        agent = f"pod/{agent_pod(cluster)['metadata']['name']}"
+        return cluster.attempt(*shlex.split(re.sub(r"pod/faultline-\w+", agent, command)))
+
+    follow(KUBERNETES, "Install it", run)
+    follow(KUBERNETES, "Find out why a job failed", run)
+    follow(KUBERNETES, "Take a broken node out", run)
 
 
 def test_a_pod_that_lived_two_seconds_and_is_gone_has_its_names(cluster):
