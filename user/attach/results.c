@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <inttypes.h>
+#include <linux/random.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>

@@ -2,6 +2,7 @@
  * Each takes the arguments of its manual page, and returns -1 and sets errno if it fails. */
 #pragma once
 
+#include <fcntl.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <sys/types.h>
@@ -10,6 +11,9 @@
 /* Before glibc 2.36, only the kernel's header has the flags of the newer mount calls. */
 #ifndef FSOPEN_CLOEXEC
 #include <linux/mount.h>
+#endif
+#ifndef AT_RECURSIVE
+#define AT_RECURSIVE 0x8000
 #endif
 
 static inline int sys_pidfd_open(pid_t pid, unsigned flags)

@@ -22,7 +22,7 @@
 #define CURL_CALLS(X) \
     X(global_init) X(getdate) X(slist_append) X(slist_free_all) \
     X(easy_init) X(easy_reset) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) \
-    X(multi_init) X(multi_add_handle) X(multi_perform) X(multi_poll) X(multi_info_read) \
+    X(multi_init) X(multi_add_handle) X(multi_perform) X(multi_wait) X(multi_info_read) \
     X(multi_remove_handle) X(multi_cleanup)
 /* clang-format on */
 #define DECLARE(name) __typeof__(curl_##name) *(name);
@@ -59,7 +59,7 @@ int http_new(struct worker *worker, struct http **http, struct error *error)
     if (!load(made) || !(made->multi = made->multi_init()) || !(made->easy = made->easy_init())) {
         http_free(made);
         return error_set(error, ELIBACC,
-                         "--webhook and --kubernetes need libcurl.so.4, 7.66 or later: install libcurl4");
+                         "--webhook and --kubernetes need libcurl.so.4: install libcurl4 or libcurl");
     }
     *http = made;
     return 0;
@@ -92,6 +92,17 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
     return size;
 }
 
+/* The value is a date or a number of seconds. RHEL 8's libcurl is too old to read it. */
+static uint64_t read_retry_after(const struct http *http, const char *value)
+{
+    time_t date = http->getdate(value, NULL);
+    long long seconds = date > 0 ? date - time(NULL) : strtoll(value, NULL, 10);
+
+    if (seconds <= 0)
+        return 0;
+    return (uint64_t)seconds < LONGEST_RETRY_AFTER / SECOND ? seconds * SECOND : LONGEST_RETRY_AFTER;
+}
+
 static size_t on_header(char *data, size_t one, size_t size, void *context)
 {
     struct http *http = context;
@@ -104,6 +115,8 @@ static size_t on_header(char *data, size_t one, size_t size, void *context)
         strncasecmp(line, "Date:", strlen("Date:")) ? 0 : http->getdate(line + strlen("Date:"), NULL);
     if (date > 0)
         http->answer->date = date * SECOND;
+    if (strncasecmp(line, "Retry-After:", strlen("Retry-After:")) == 0)
+        http->answer->retry_after = read_retry_after(http, line + strlen("Retry-After:"));
     if (*line == '\r' && http->request->take && is_success(http->answer->status))
         http->request->take(http->request->context, "", 0);
     return size;
@@ -177,7 +190,7 @@ static CURLcode transfer(struct http *http)
             code = message->data.result;
         if (message || clock_now() >= deadline)
             break;
-        http->multi_poll(http->multi, &wake_up, 1, clock_poll_timeout(deadline), NULL);
+        http->multi_wait(http->multi, &wake_up, 1, clock_poll_timeout(deadline), NULL);
         if (wake_up.revents)
             eventfd_read(wake_up.fd, &wake_ups);
     }
@@ -190,7 +203,6 @@ int http_send(struct http *http, const struct http_request *request, struct http
 {
     struct curl_slist *headers = NULL;
     char reason[CURL_ERROR_SIZE] = "";
-    curl_off_t seconds = 0;
     char type[96];
 
     *answer = (struct http_answer){0};
@@ -205,12 +217,8 @@ int http_send(struct http *http, const struct http_request *request, struct http
     set_options(http, request, headers, reason);
 
     CURLcode code = transfer(http);
-    http->easy_getinfo(http->easy, CURLINFO_RETRY_AFTER, &seconds);
     http->easy_reset(http->easy);
     http->slist_free_all(headers);
-    answer->retry_after = seconds <= 0                                       ? 0
-                          : (uint64_t)seconds < LONGEST_RETRY_AFTER / SECOND ? seconds * SECOND
-                                                                             : LONGEST_RETRY_AFTER;
     if (code != CURLE_OK)
         return error_set(error, EIO, "%s", *reason ? reason : http->easy_strerror(code));
     return is_success(answer->status)

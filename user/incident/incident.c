@@ -1,6 +1,7 @@
 #include "incident/incident.h"
 
 #include <inttypes.h>
+#include <linux/random.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
