@@ -21,6 +21,7 @@
 #include "agent/reload.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/service_manager.h"
 #include "detect/overflow.h"
 #include "node/core_files.h"
 
@@ -227,6 +228,8 @@ static void on_start_poll(evutil_socket_t fd, short what, void *context)
     malloc_trim(0);
     outputs_set_ready(agent->outputs);
     log_line("ready");
+    if (!agent->command.pid && !agent->recording)
+        service_manager_say_ready();
     child_command_let_run(&agent->command);
     if (!agent->recording)
         return;
