@@ -40,7 +40,7 @@ SOURCES := $(filter-out user/libmarks/% user/arch/%,$(wildcard user/*/*.c)) user
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETON := $(BUILD)/bpf/programs.skel.h
-C_FILES = $(shell find bpf user vmlinux tests -name '*.[ch]' -o -name '*.cu')
+C_FILES = $(shell find bpf deploy user vmlinux tests -name '*.[ch]' -o -name '*.cu')
 
 .DELETE_ON_ERROR:
 .PHONY: all help demo test test-real test-soak test-gpu bench lint format clean
@@ -66,7 +66,7 @@ $(BUILD)/faultline: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,-z,relro,-z,now $^ $(LIBRARIES) -o $@
 
 -include $(OBJECTS:.o=.d)
-include $(wildcard user/*/*.mk tests/*.mk deploy/*.mk)
+include $(wildcard user/*/*.mk tests/*.mk) $(sort $(wildcard deploy/*.mk))
 
 demo: ## Catch a fault on a stand-in driver and explain it
 	@tests/setup.sh build
@@ -81,7 +81,7 @@ test: ## Unit tests, then the real agent against stand-in drivers and the releas
 	$(AS_ROOT) $(PYTEST) -m serial tests/e2e
 
 test-real: ## The real agent against NVIDIA's programs, Kubernetes, Slurm and Prometheus; needs micromamba
-	@tests/setup.sh build test real fleet slurm nvcc
+	@tests/setup.sh build test real fleet slurm nvcc packages
 	@$(MAKE) -s $(JOBS) all sim-programs real-programs gpu-kit
 	$(AS_ROOT) $(PYTEST) tests/real
 
@@ -110,7 +110,8 @@ lint: ## The order of includes, clang-format, clang-tidy, ruff and shellcheck
 	clang-tidy --quiet $(BPF_SOURCES) -- $(BPF_FLAGS)
 	$(RUFF) check tests
 	$(RUFF) format --check tests
-	shellcheck .ci/run tests/*.sh tests/*/*.sh deploy/*.sh deploy/debian/*
+	shellcheck .ci/run tests/*.sh tests/*/*.sh deploy/*.sh deploy/dist/*.sh deploy/debian/* \
+		$(wildcard deploy/slurm/*)
 
 format: ## Rewrite the sources in the project's style
 	@tests/setup.sh lint

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whatever a make target needs and this machine lacks. Usage: setup.sh build|test|fuzz|lint|real|fleet|slurm|nvcc|bench|kernels|new-qemu...
+# Installs whatever a make target needs and this machine lacks. Usage: setup.sh GROUP..., as named at the end
 set -euo pipefail
 
 cache=${FAULTLINE_CACHE:-/var/cache/faultline-tests}
@@ -134,6 +134,21 @@ for group; do
     slurm)
         debian iproute2 libdbus-1-3 libhwloc15 libjson-c5 libnuma1 libreadline8
         debian_programs slurm slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge libmunge2
+        ;;
+    dist-x86_64 | dist-aarch64)
+        arch=${group#dist-}
+        debian binutils dpkg-dev rpm xz-utils
+        [ "$arch" = "$(uname -m)" ] || debian "gcc-${arch/_/-}-linux-gnu"
+        conda_environment "glibc-$arch" "sysroot_linux-${arch#x86_}=2.28"
+        as_root "$(dirname "$0")/../deploy/dist/sysroot.sh" "$arch" "$cache/glibc-$arch/$arch-conda-linux-gnu/sysroot" \
+            "$cache/$group"
+        ;;
+    packages)
+        "$0" dist-x86_64 dist-aarch64
+        debian git mmdebstrap qemu-user
+        conda_environment old-tools gdb=8.3.1 libcurl=7.61.1
+        conda_environment python-3.12 python=3.12
+        as_root "$(dirname "$0")/rig/systemd_root.sh" "$cache/systemd-root"
         ;;
     nvcc)
         debian g++

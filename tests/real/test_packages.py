@@ -2,11 +2,11 @@
 
 import os
 import re
-import subprocess
 
 import pytest
 
 from rig.node import FAILED, FAULT, GDB, faultline
+from rig.packages import make, run
 from rig.paths import BUILD, CACHE, REPOSITORY
 from rig.process import Process
 
@@ -22,17 +22,6 @@ INSTALL = """
     echo installed
     read -r _
 """
-
-
-def run(*command, **options):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout + result.stderr
-
-
-def make(*words, directory=REPOSITORY):
-    clean = {name: text for name, text in os.environ.items() if not name.startswith("MAKE")}
-    run("make", "-s", f"-j{os.cpu_count()}", *words, cwd=directory, env=clean)
 
 
 def catch_a_fault(node, program, prefix=()):
