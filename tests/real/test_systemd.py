@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
 import pytest
 
 from rig.cgroup import inside
+from rig.manual import sections
 from rig.node import FAILED, FAULT
 from rig.packages import download, in_root, make, run
 from rig.paths import BUILD, CACHE, JOB, LIBCUDA, REPOSITORY
@@ -67,6 +69,14 @@ class Machine:
     def apt(self, *words):
         return self.run("DEBIAN_FRONTEND=noninteractive", "apt-get", "-y", "-o", "Dpkg::Use-Pty=0", *words)
 
+    def follow(self, heading):
+        """Runs the commands of a section of the manual, in the folder of the downloads."""
+        lines = re.findall(
+            r"^    (\S.*)", sections(REPOSITORY / "docs/single-machine.md")[heading], flags=re.M
+        )
+        assert lines
+        return self.run("bash", "-ec", "\n".join(["cd /tmp", *lines]).replace("sudo ", ""))
+
     def unit(self, name):
         return self.run("systemctl", "show", "--value", "-p", name, "faultline").strip()
 
@@ -124,7 +134,8 @@ def machine(node):
 
 @pytest.fixture
 def installed(machine):
-    machine.apt("install", machine.copy(download("amd64.deb")))
+    machine.copy(download("amd64.deb"))
+    machine.follow("Install the .deb")
     assert (machine.unit("ActiveState"), machine.unit("UnitFileState")) == ("active", "enabled")
     return machine
 
@@ -263,9 +274,28 @@ def test_the_rpm_installs_upgrades_and_is_erased(machine):
     assert machine.leftovers() == ["/etc/faultline.conf.rpmsave"]
 
 
-def test_the_tarballs_unit_runs_from_usr_local(machine):
-    tarball = machine.copy(download("x86_64.tar.gz"))
-    machine.run("tar", "-xf", tarball, "-C", "/usr/local", "--strip-components=1", "--no-overwrite-dir")
-    machine.configure(SETTINGS)
-    machine.run("systemctl", "enable", "--now", "faultline")
+def test_the_manual_leads_from_the_tarball_to_an_explained_fault_and_to_its_removal(machine):
+    machine.copy(download("x86_64.tar.gz"))
+    machine.follow("Install the tarball")
+    assert "active (running)" in machine.follow("Check that it works")
+    machine.follow("Change a setting")
+    machine.await_log("reloaded the settings")
+    machine.follow("Upgrade")
     assert_debugged(machine.fault())
+
+    machine.follow("Remove")
+    assert machine.leftovers() == [] and machine.unit("ActiveState") == "inactive"
+
+
+def test_a_store_in_another_folder_works_once_the_unit_may_write_there(installed):
+    installed.file("/srv/evidence").mkdir(0o700)
+    installed.configure(SETTINGS + "state-dir = /srv/evidence\n")
+    installed.attempt("systemctl", "restart", "faultline")
+    wait_for(lambda: "Read-only file system" in installed.run("journalctl", "-u", "faultline"), "the reason")
+
+    installed.file("/etc/systemd/system/faultline.service.d").mkdir()
+    installed.file("/etc/systemd/system/faultline.service.d/override.conf").write_text(
+        "[Service]\nReadWritePaths=/srv/evidence\n"
+    )
+    installed.follow("Upgrade")
+    assert_debugged(installed.fault())

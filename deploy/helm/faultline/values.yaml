@@ -30,6 +30,9 @@ kernelLog: true
 # for `arm`, and for the steps `repeat` and `device`.
 privileged: false
 
+# Turn this on if a node runs Linux 5.10, where the agent needs CAP_SYS_RESOURCE to load its BPF maps.
+linux510: false
+
 port: 9835
 
 # These need the Prometheus Operator, which picks them by their labels.

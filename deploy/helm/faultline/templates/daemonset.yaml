@@ -112,6 +112,9 @@ spec:
                 - DAC_OVERRIDE  # reads a job's libraries, logs and cores, and the runtime's records
                 - CHOWN         # gives a job the folder through which cuda-gdb talks to it
                 - IPC_LOCK      # maps a perf ring for each CPU
+                {{- if .Values.linux510 }}
+                - SYS_RESOURCE  # lifts the limit on locked memory, which BPF maps count against before Linux 5.11
+                {{- end }}
             {{- end }}
           volumeMounts:
             - {name: state, mountPath: /var/lib/faultline}
