@@ -1,5 +1,6 @@
 """The tarball of `make dist`, where there is only glibc 2.28. Its gdb and libcurl are as old as RHEL 8's."""
 
+import gzip
 import json
 import re
 import shutil
@@ -95,6 +96,13 @@ os.abort()
 
     [incident] = json.loads(old(PROGRAM, "incidents", "--json"))
     assert [span["name"] for span in incident["marks"]["spans"]] == ["forward"]
+
+
+def test_a_compressed_log_in_utf_16_is_decoded(node, old):
+    log = node.directory / "logs/kernel.log.gz"
+    log.parent.mkdir()
+    log.write_bytes(gzip.compress(f"{double_bit_error()}\n".encode("utf-16")))
+    assert "Xid 48" in old(PROGRAM, "decode", log, shared=[log.parent])
 
 
 def test_a_webhook_works_with_an_old_libcurl_and_waits_as_it_is_told(node, root):

@@ -15,6 +15,7 @@ from rig.packages import download, in_root, make, run
 from rig.paths import BUILD, CACHE, JOB, LIBCUDA, REPOSITORY
 from rig.process import Process, descendants, wait_for
 
+PAGE = REPOSITORY / "docs/single-machine.md"
 RELEASED = "afe371b"
 # The long pause lets gdb finish on a busy machine.
 SETTINGS = "max-pause = 60s\n"
@@ -71,9 +72,7 @@ class Machine:
 
     def follow(self, heading):
         """Runs the commands of a section of the manual, in the folder of the downloads."""
-        lines = re.findall(
-            r"^    (\S.*)", sections(REPOSITORY / "docs/single-machine.md")[heading], flags=re.M
-        )
+        lines = re.findall(r"^    (\S.*)", sections(PAGE)[heading], flags=re.M)
         assert lines
         return self.run("bash", "-ec", "\n".join(["cd /tmp", *lines]).replace("sudo ", ""))
 
@@ -86,6 +85,12 @@ class Machine:
 
     def configure(self, settings):
         self.file("/etc/faultline.conf").write_text(settings)
+
+    def edit_unit(self, *lines):
+        folder = self.file("/etc/systemd/system/faultline.service.d")
+        folder.mkdir(exist_ok=True)
+        (folder / "override.conf").write_text("\n".join(["[Service]", *lines, ""]))
+        self.follow("Upgrade")
 
     def restart(self):
         self.configure(SETTINGS)
@@ -293,9 +298,29 @@ def test_a_store_in_another_folder_works_once_the_unit_may_write_there(installed
     installed.attempt("systemctl", "restart", "faultline")
     wait_for(lambda: "Read-only file system" in installed.run("journalctl", "-u", "faultline"), "the reason")
 
-    installed.file("/etc/systemd/system/faultline.service.d").mkdir()
-    installed.file("/etc/systemd/system/faultline.service.d/override.conf").write_text(
-        "[Service]\nReadWritePaths=/srv/evidence\n"
-    )
-    installed.follow("Upgrade")
+    installed.edit_unit("ReadWritePaths=/srv/evidence")
     assert_debugged(installed.fault())
+
+
+def test_the_images_debugger_takes_a_jobs_filter_once_the_unit_has_none(installed):
+    [row] = re.findall(r"^\| `image-debugger`.*", PAGE.read_text(), flags=re.M)
+    no_gdb = "Environment=PATH=/nonexistent"
+    job = [
+        "systemd-run",
+        "-pDynamicUser=yes",
+        "-pSystemCallFilter=~@swap",
+        "/opt/job",
+        "init",
+        "probed",
+        *FAULT,
+    ]
+    installed.configure(SETTINGS + "image-debugger = yes\n")
+
+    installed.edit_unit(no_gdb)
+    installed.run(*job)
+    assert "seccomp" in installed.explain_after(0)
+
+    installed.edit_unit(no_gdb, *re.findall(r"`(\w+=\w*)`", row))
+    installed.run(*job)
+    assert_debugged(installed.explain_after(1))
+    assert installed.incidents()[1]["debugger"]["from_image"]
