@@ -68,11 +68,11 @@ int probe_setup_calibrate(struct services *services, const struct settings *sett
     return result ? error_set(error, -result, "cannot keep track of libraries: %s", strerror(-result)) : 0;
 }
 
-static void pin_host_library(void *libraries, const char *path)
+static void pin_host_library(void *libraries, const char *path, int file)
 {
     struct error error;
 
-    if (libraries_pin(libraries, path, &error))
+    if (libraries_pin_file(libraries, file, &error))
         log_line("not probing %s: %s", path, error.text);
 }
 
@@ -86,6 +86,6 @@ int probe_setup_host_libraries(struct services *services, const struct settings 
     }
     if (services->recorder)
         libraries_want_frameworks(services->libraries);
-    host_libraries_visit(pin_host_library, services->libraries);
+    host_libraries_visit(settings->fleet.host_root, pin_host_library, services->libraries);
     return 0;
 }

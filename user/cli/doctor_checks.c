@@ -148,9 +148,8 @@ static void describe_library(struct doctor_checks *checks, const char *path,
         describe_driver(checks, path, offsets);
 }
 
-static void check_library(struct doctor_checks *checks, const char *path, enum grade grade_if_bad)
+static void check_library(struct doctor_checks *checks, const char *path, int file, enum grade grade_if_bad)
 {
-    AUTO_FD int file = file_open_regular(AT_FDCWD, path);
     static struct probe_offsets offsets;
     struct error error;
 
@@ -163,18 +162,21 @@ static void check_library(struct doctor_checks *checks, const char *path, enum g
         describe_library(checks, path, &offsets);
 }
 
-static void check_host_library(void *checks, const char *path)
+static void check_host_library(void *checks, const char *path, int file)
 {
-    check_library(checks, path, GRADE_WARN);
+    check_library(checks, path, file, GRADE_WARN);
 }
 
 static void check_libraries(const struct settings *settings, struct doctor_checks *checks)
 {
     size_t before = checks->count;
 
-    for (size_t i = 0; i < settings->library_count; i++)
-        check_library(checks, settings->libraries[i], GRADE_FAIL);
-    host_libraries_visit(check_host_library, checks);
+    for (size_t i = 0; i < settings->library_count; i++) {
+        AUTO_FD int file = file_open_regular(AT_FDCWD, settings->libraries[i]);
+
+        check_library(checks, settings->libraries[i], file, GRADE_FAIL);
+    }
+    host_libraries_visit(settings->fleet.host_root, check_host_library, checks);
     if (checks->count == before)
         add(checks, "library", GRADE_WARN,
             "no libcuda or AscendCL on this side: a job's own copy is probed once mapped, so its very first "

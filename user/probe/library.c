@@ -38,8 +38,11 @@ const char *library_why_no_log(const struct library *library)
 static int inspect(struct libraries *libraries, struct library *library, enum file_role role)
 {
     AUTO_FREE struct probe_offsets *found = calloc(1, sizeof(*found));
-    int result = found ? probe_offsets_find(library->file, role, found, &library->error)
-                       : error_set(&library->error, ENOMEM, "out of memory");
+
+    if (!found)
+        return error_set(&library->error, ENOMEM, "out of memory");
+
+    int result = probe_offsets_find(library->file, role, found, &library->error);
 
     if (result)
         return result;
@@ -201,14 +204,14 @@ bool library_lacks_results(const struct library *library)
     return library->lacks_results;
 }
 
-int libraries_pin(struct libraries *libraries, const char *path, struct error *error)
+int libraries_pin_file(struct libraries *libraries, int file, struct error *error)
 {
-    AUTO_FD int file = file_open_regular(AT_FDCWD, path);
-    AUTO_FREE char *real = realpath(path, NULL);
     struct library *library;
+    char link[32], real[PATH_MAX] = "";
 
-    if (file < 0 || !real)
-        return error_set(error, EINVAL, "%s", file == -ENOEXEC ? "not a regular file" : strerror(errno));
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", file);
+    if (readlink(link, real, sizeof(real) - 1) < 0)
+        return error_errno(error, "cannot read %s", link);
     if (libraries->pinned_count == MAX_PINNED)
         return error_set(error, ENOSPC, "%d driver files are pinned already", MAX_PINNED);
 
@@ -217,6 +220,15 @@ int libraries_pin(struct libraries *libraries, const char *path, struct error *e
     if (!result && !libraries_wants(libraries, real))
         libraries->pinned_names[libraries->pinned_count++] = strdup(text_basename(real));
     return result;
+}
+
+int libraries_pin(struct libraries *libraries, const char *path, struct error *error)
+{
+    AUTO_FD int file = file_open_regular(AT_FDCWD, path);
+
+    if (file < 0)
+        return error_set(error, EINVAL, "%s", file == -ENOEXEC ? "not a regular file" : strerror(-file));
+    return libraries_pin_file(libraries, file, error);
 }
 
 bool libraries_wants(const struct libraries *libraries, const char *path)

@@ -11,6 +11,8 @@ void libraries_free(struct libraries *libraries);
 
 /* Probes the file for as long as the agent runs, whatever its name. Only before other threads start. */
 int libraries_pin(struct libraries *libraries, const char *path, struct error *error);
+/* The same for a file that is open. The caller closes it. */
+int libraries_pin_file(struct libraries *libraries, int file, struct error *error);
 /* Makes a framework count as a driver, so that a job on the CPU is probed too. Only before other threads
  * start. */
 void libraries_want_frameworks(struct libraries *libraries);
