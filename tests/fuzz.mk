@@ -9,7 +9,7 @@ FUZZED := $(wildcard $(addprefix user/,base/*.c format/*.c vendor/*.c arch/*.c d
 	timeline/*.c decode/*.c ranks/recorder_dump.c incident/verdict*.c incident/*json*.c incident/*evidence.c incident/summary.c incident/saved_log.c incident/recent_xids.c \
 	cli/decode.c cli/import.c cli/why.c agent/settings.c escalate/mi*.c escalate/gdb_queries.c escalate/gdb_find.c \
 	probe/failure_log.c probe/offsets.c target/elf_file.c target/python*.c target/mappings.c target/identity.c \
-	target/stack.c ranks/flight_recorder.c ranks/nccl_state.c target/cxx_memory.c store/collective_json.c \
+	target/slurm_job.c target/stack.c ranks/flight_recorder.c ranks/nccl_state.c target/cxx_memory.c store/collective_json.c \
 	verdict/collective_text.c))
 FUZZED := $(filter $(SOURCES),$(FUZZED))
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/%.o,$(FUZZED) user/libmarks/config.c $(wildcard tests/fuzz/*.c))

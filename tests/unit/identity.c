@@ -42,15 +42,29 @@ static void a_users_own_cgroup_is_no_pod(void **state)
     assert_string_equal(identity.pod_uid, "");
 }
 
-static void slurm_names_its_job_in_both_versions(void **state)
+static void slurm_names_its_job_and_step_in_every_layout(void **state)
 {
-    struct identity first = {0};
-    struct identity second = {0};
+    static const char *const cases[][4] = {
+        {"0::/\n6:freezer:/slurm_gpu-1/uid_7/job_12/step_batch\n", "12", "", "batch"},
+        {"0::/system.slice/gpu-1_slurmstepd.scope/job_12/step_3+1/user/task_0\n", "12", "", "3+1"},
+        {"0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_2/user/task_3\n", "", "sEKNKTV3WPV500", "2"},
+        {"0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0/user/job_9/step_1\n", "", "sEKNKTV3WPV500",
+         "0"},
+        {"0::/system.slice/slurmstepd.scope/job_12\n", "12", "", ""},
+        {"0::/system.slice/slurmstepd.scope/system\n", "", "", ""},
+        {"0::/system.slice/slurmd.service\n1:cpu:/job_12\n", "", "", ""},
+        {"0::/user.slice/user-7.slice/user@7.service/slurmstepd.scope/job_12/step_0\n", "", "", ""},
+    };
 
-    identity_read_cgroups(&first, "6:freezer:/slurm/uid_1000/job_4711/step_0\n");
-    identity_read_cgroups(&second, "0::/system.slice/slurmstepd.scope/job_4711/step_0/user/task_3\n");
-    assert_string_equal(first.slurm_job, "4711");
-    assert_string_equal(second.slurm_job, "4711");
+    for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+        struct identity identity = {0};
+
+        identity_read_cgroups(&identity, cases[i][0]);
+        assert_string_equal(identity.slurm.number, cases[i][1]);
+        assert_string_equal(identity.slurm.sluid, cases[i][2]);
+        assert_string_equal(identity.slurm.step, cases[i][3]);
+        assert_string_equal(identity.job, *cases[i][1] ? cases[i][1] : cases[i][2]);
+    }
 }
 
 static void a_python_process_is_named_by_its_script_or_module(void **state)
@@ -90,7 +104,7 @@ int main(void)
         cmocka_unit_test(every_layout_gives_the_pod_and_its_container),
         cmocka_unit_test(a_python_process_is_named_by_its_script_or_module),
         cmocka_unit_test(a_users_own_cgroup_is_no_pod),
-        cmocka_unit_test(slurm_names_its_job_in_both_versions),
+        cmocka_unit_test(slurm_names_its_job_and_step_in_every_layout),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -72,7 +72,8 @@ bool list_filter_is_set(const struct list_filter *filter)
 
 static bool is_of_job(const cJSON *process, const char *job)
 {
-    static const char *const names[] = {"job", "slurm_job", "pod", "workload", "container_name", "name"};
+    static const char *const names[] = {"job",      "slurm_job",      "slurm_sluid", "pod",
+                                        "workload", "container_name", "name"};
     char full_pod[320];
 
     for (size_t i = 0; i < COUNT(names); i++)

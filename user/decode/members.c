@@ -83,7 +83,7 @@ static void set_names(struct member *member, const struct job *job, const struct
     else
         text_copy(name, size, job->processes.count > 1 ? "a process" : "the job");
     if (job->slurm_job)
-        snprintf(identity->slurm_job, sizeof(identity->slurm_job), "%" PRIu64, job->slurm_job);
+        snprintf(identity->slurm.number, sizeof(identity->slurm.number), "%" PRIu64, job->slurm_job);
 }
 
 static void set_stack(struct member *member, const char *text, const char *module)

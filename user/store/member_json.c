@@ -48,7 +48,9 @@ void member_json_add_process(cJSON *process, const struct member *member)
     if (member->ids.born_ns)
         json_add_milliseconds(process, "age_ms", member->ids.born_ns, member->time);
     json_add_text(process, "job", identity->job);
-    json_add_text(process, "slurm_job", identity->slurm_job);
+    json_add_text(process, "slurm_job", identity->slurm.number);
+    json_add_text(process, "slurm_step", identity->slurm.step);
+    json_add_text(process, "slurm_sluid", identity->slurm.sluid);
     if (*identity->rank)
         json_add_integer(process, "rank", identity_rank_number(identity));
     if (member->state.device)

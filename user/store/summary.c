@@ -45,8 +45,8 @@ cJSON *summary_of(const cJSON *incident, const cJSON *process, bool is_private)
                  NAMES("blame", "blame_reason", "rule", "advice", "node_action", "pci_address"));
     copy_object(summary, "process", process ? process : first,
                 NAMES("pid", "ns_pid", "comm", "name", "container", "container_name", "image", "namespace",
-                      "pod", "pod_uid", "workload", "job", "slurm_job", "rank", "device", "node_device",
-                      "age_ms", "consequence"));
+                      "pod", "pod_uid", "workload", "job", "slurm_job", "slurm_step", "rank", "device",
+                      "node_device", "age_ms", "consequence"));
     if (is_other_tenant)
         return summary;
     copy_object(summary, "error", json_member(incident, "error"),

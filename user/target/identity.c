@@ -137,6 +137,7 @@ static void read_environment(struct identity *identity, const struct buffer *env
     static const char *const pod[] = {"POD_NAME", "HOSTNAME", NULL};
     static const char *const job[] = {"SLURM_JOB_ID", "SLURM_JOBID", "TORCHELASTIC_RUN_ID", NULL};
     static const char *const slurm[] = {"SLURM_JOB_ID", "SLURM_JOBID", NULL};
+    static const char *const step[] = {"SLURM_STEP_ID", "SLURM_STEPID", NULL};
     static const char *const port[] = {"MASTER_PORT", NULL};
 
     if (variable(environment, kubernetes))
@@ -144,7 +145,9 @@ static void read_environment(struct identity *identity, const struct buffer *env
     TEXT_COPY(identity->job, variable(environment, job));
     if (strcmp(identity->job, "none") == 0) /* torchrun's default */
         identity->job[0] = '\0';
-    TEXT_COPY(identity->slurm_job, variable(environment, slurm));
+    TEXT_COPY(identity->slurm.number, variable(environment, slurm));
+    if (*identity->slurm.number)
+        TEXT_COPY(identity->slurm.step, variable(environment, step));
     read_arming(&identity->arming, environment, proc);
     read_temporary_folder(identity, environment);
     identity_update(identity, environment);
@@ -182,17 +185,16 @@ static const char *read_pod(struct identity *identity, const char *path)
     return NULL;
 }
 
+/* Each step is an srun of its own, and steps that run side by side have ranks of the same numbers. */
 static void read_slurm_job(struct identity *identity, const char *cgroups)
 {
-    const char *slurm = strstr(cgroups, "slurm");
-    const char *job = slurm ? strstr(slurm, "/job_") : NULL;
-    int digits = job ? (int)strspn(job + 5, "0123456789") : 0;
+    struct slurm_job *job = &identity->slurm;
 
-    if (!digits)
+    if (!slurm_job_read_cgroups(job, cgroups))
         return;
-    snprintf(identity->slurm_job, sizeof(identity->slurm_job), "%.*s", digits, job + 5);
-    TEXT_COPY(identity->job, identity->slurm_job);
-    identity->job_key = text_hash(HASH_START, identity->job);
+    TEXT_COPY(identity->job, *job->number ? job->number : job->sluid);
+    identity->job_key =
+        text_hash(text_hash(HASH_START, *job->sluid ? job->sluid : job->number) + 1, job->step);
 }
 
 /* Docker, containerd and CRI-O all name the cgroup after the container's id. What lies below a pod's
@@ -328,6 +330,10 @@ void identity_read(struct identity *identity, int proc, const struct process_ids
     read_environment(identity, environment, proc, ids->uid);
     if (file_read(proc, "cgroup", MAX_PROC_FILE, &cgroups) == 0)
         identity_read_cgroups(identity, cgroups.data);
+    if (*identity->slurm.sluid)
+        slurm_job_read_ancestors(&identity->slurm, ids->parent);
+    if (*identity->slurm.sluid && *identity->slurm.number)
+        TEXT_COPY(identity->job, identity->slurm.number);
 }
 
 static bool looks_secret(const char *name, const char *value)

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "bpf/contract.h"
+#include "target/slurm_job.h"
 
 /* What a process's environment tells NVIDIA's driver to do at a device exception. */
 struct arming_state {
@@ -41,7 +42,7 @@ struct identity {
     char job[128];
     char rank[12];
     uint32_t world_size;
-    char slurm_job[24];
+    struct slurm_job slurm;
     char visible_devices[384]; /* the list from which its device numbers count */
     bool hides_devices;        /* that list is set, to nothing or to -1 */
     char granted_devices[384]; /* the list that its container was given */
