@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from rig.paths import LIBCUDA, REPOSITORY
 from rig.python_job import explain_wait
 
 
@@ -27,6 +28,19 @@ def test_the_holder_the_path_or_the_child_is_named(node, wait, words):
 
     job, summary, _ = explain_wait(node, sys.executable, wait)
     assert re.search(words.format(pid=job.pid), summary)
+
+
+@pytest.mark.parametrize("wait, words", [("file_lock", "held by"), ("pipe", "other end")])
+def test_a_process_that_may_be_a_neighbours_is_not_named_in_public(node, wait, words):
+    node.start_agent("--hang-after", "1s")
+    node.start_probed(
+        "init", f"launch=until:{node.directory}/never", "sync", env={"RANK": "0", "MASTER_PORT": "7"}
+    )
+    script = [sys.executable, REPOSITORY / "tests/sim/host_waits.py", LIBCUDA, node.directory, wait]
+    node.release_when_probed(node.start(*script, env={"RANK": "1", "MASTER_PORT": "7"}))
+
+    incident = node.await_incident(lambda incident: words in incident["summary"], "--all")
+    assert words not in incident["public_summary"]
 
 
 @pytest.mark.parametrize("wait", ["server", "server_with_timeout"])

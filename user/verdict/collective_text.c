@@ -232,6 +232,9 @@ void host_wait_say(const struct host_wait *wait, const char *function, struct ve
     verdict_say(verdict, " %s", objects[wait->kind]);
     if (wait->kind == WAIT_GIL || wait->kind == WAIT_LOCK)
         say_holder(wait, verdict);
+    /* That process may be another user's. */
+    if (wait->pid && (wait->kind == WAIT_FILE_LOCK || wait->kind == WAIT_PIPE))
+        verdict_go_private(verdict);
     if (wait->pid && *wait->comm && wait->kind != WAIT_LOADER)
         verdict_say(verdict, ", %s %s (pid %u)", processes[wait->kind], wait->comm, wait->pid);
     else if (wait->pid)
