@@ -3,13 +3,11 @@
 import contextlib
 import json
 import os
-import shutil
-import subprocess
 from pathlib import Path
 
-from rig.cgroup import Cgroup, inside, own_cgroups
-from rig.paths import KUBERNETES, REPOSITORY, SERVERS
-from rig.process import PATIENCE, Process, descendants, wait_for
+from rig.machine import Machine
+from rig.paths import KUBERNETES, SERVERS
+from rig.process import wait_for
 
 NODE = "gpu-1"
 # The address that pods are given for the API server, so that no proxy is needed.
@@ -22,59 +20,14 @@ def arguments_of(pid):
     return []
 
 
-class Cluster:
+class Cluster(Machine):
     def __init__(self, directory):
-        self.directory = directory
-        self.cgroup = Cgroup()
-        self.servers = {}
-        self.init = None
+        super().__init__(directory, NODE, API)
         self.env = {
             "PATH": f"{directory}/bin:{KUBERNETES}:{SERVERS}/usr/bin:/usr/sbin:/usr/bin:/sbin:/bin",
             "KUBECONFIG": str(directory / "kubeconfig"),
             "HOME": str(directory),
         }
-
-    def isolate(self):
-        self.cgroups = [self.cgroup.make(controller) for controller in own_cgroups()]
-        for path in self.cgroups:
-            for name in ["cpuset.cpus", "cpuset.mems"] if (path / "tasks").exists() else []:
-                if (path / name).exists():
-                    (path / name).write_text((path.parent / name).read_text())
-        unshare = ["unshare", "-nmpuiC", "--fork", "--kill-child", "--mount-proc"]
-        script = [REPOSITORY / "tests/rig/kubernetes.sh", self.directory, API, NODE]
-        self.init = Process(inside(self.cgroups, [*unshare, *script]))
-        wait_for(lambda: (self.directory / "isolated").exists() or self.init.popen.poll() is not None)
-        assert (self.directory / "isolated").exists(), self.init.stderr
-        self.pid = descendants(self.init.pid)[0]
-        self.root = Path(f"/proc/{self.pid}/root")
-
-    def enter(self, command):
-        return inside(
-            self.cgroups,
-            ["nsenter", "-t", str(self.pid), *(f"-{kind}" for kind in "nmpuiC"), *map(str, command)],
-        )
-
-    def attempt(self, *command, **options):
-        return subprocess.run(
-            self.enter(command), env=self.env, capture_output=True, text=True, timeout=3 * PATIENCE, **options
-        )
-
-    def run(self, *command, **options):
-        result = self.attempt(*command, **options)
-        assert result.returncode == 0, f"{command}: {result.stdout}{result.stderr}"
-        return result.stdout
-
-    def serve(self, *command):
-        with (self.directory / f"{command[0]}.log").open("a") as log:
-            self.servers[command[0]] = subprocess.Popen(
-                self.enter(command), env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
-
-    def write(self, name, content):
-        path = self.directory / name
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(content if isinstance(content, str) else json.dumps(content))
-        return path
 
     def start(self):
         self.isolate()
@@ -208,12 +161,3 @@ class Cluster:
             with contextlib.suppress(OSError):
                 found.update(map(int, Path(directory, "cgroup.procs").read_text().split()))
         return sorted(pid for pid in found if word.encode() in arguments_of(pid))
-
-    def close(self):
-        for server in self.servers.values():
-            server.kill()
-            server.wait()
-        if self.init:
-            self.init.close()
-        self.cgroup.close()
-        shutil.rmtree(self.directory)

@@ -1,6 +1,6 @@
 #!/bin/bash
-# The first process of a test cluster's namespaces: keeps the cluster off the machine's own files, cgroups and
-# settings, and then reaps until it is killed. Usage: kubernetes.sh DIRECTORY ADDRESS NODE
+# The first process of a test machine's namespaces: keeps its servers off the real machine's files, cgroups and
+# settings, and then reaps until it is killed. Usage: machine.sh DIRECTORY ADDRESS NODE
 set -euo pipefail
 
 directory=$1
