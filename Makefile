@@ -32,7 +32,7 @@ BPF_FLAGS := -g -O2 -target bpf -mcpu=v3 -D__TARGET_ARCH_$(if $(filter aarch64,$
 
 # The folders of user/, lowest first. A folder may include only itself and those before it; `make lint` checks that.
 FOLDERS := base arch vendor detect format kernel target ranks probe marks escalate incident verdict store report \
-	timeline decode export kube node process monitor agent attach cli
+	timeline decode export kube slurm node process monitor agent attach cli
 
 # user/libmarks is a library for jobs, and no part of the program.
 SOURCES := $(filter-out user/libmarks/% user/arch/%,$(wildcard user/*/*.c)) user/arch/snapshot.c \

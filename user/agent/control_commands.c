@@ -11,6 +11,8 @@
 #define LONGEST_SILENCE (15 * SECOND)
 /* The command gives up after a minute. */
 #define LONGEST_WAIT (50 * SECOND)
+/* Slurm's epilog waits for this, and a neighbour's debugger must not hold it up for long. */
+#define LONGEST_SYNC (10 * SECOND)
 #define SITES_OF_EACH 3
 #define SITES_OF_ONE 1000
 
@@ -66,6 +68,10 @@ void control_commands_answer(struct process_table *table, struct node_tasks *tas
     if (strcmp(request, "stuck") == 0) {
         limits.correlator = services->correlator;
         process_table_visit(table, ask_monitor, &(struct question){MESSAGE_QUERY_STUCK, 0, query});
+    } else if (strcmp(request, "sync") == 0) {
+        limits.correlator = services->correlator;
+        limits.total = LONGEST_SYNC;
+        process_table_visit(table, ask_monitor, &(struct question){MESSAGE_SYNC, 0, query});
     } else if (text_starts(request, "mem")) {
         uint32_t pid = strtoul(request + strlen("mem"), NULL, 10);
         process_table_visit(table, ask_monitor, &(struct question){MESSAGE_QUERY_MEMORY, pid, query});

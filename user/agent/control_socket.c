@@ -175,7 +175,7 @@ int control_socket_ask_partly(const char *directory, const char *request, cJSON 
                          directory);
     if (count <= 0)
         return error_set(error, ENOENT,
-                         "no agent is running on %s: start `faultline run`, or give its --state-dir",
+                         "no agent is running on %s: start `sudo faultline run`, or give its --state-dir",
                          directory);
     return connection.has_failed ? error_set(error, EIO, "the agent on %s did not answer", directory) : 0;
 }

@@ -28,6 +28,7 @@ enum message_kind {
     MESSAGE_LATE,         /* it keeps its peers waiting; the data is a struct late_rank */
     MESSAGE_QUERY_STUCK,  /* `faultline stuck` */
     MESSAGE_QUERY_MEMORY, /* `faultline mem` */
+    MESSAGE_SYNC,         /* asks for nothing: its answer shows that the earlier messages were handled */
     MESSAGE_END,
     MESSAGE_KINDS,
 };

@@ -212,9 +212,9 @@ int database_open_for_reading(struct store *store, const char *directory, struct
         result =
             error_set(error, EACCES, "cannot read %s: incidents are for root alone; use sudo", store->path);
     else if (errno != ENOENT || access(directory, F_OK))
-        result =
-            error_set(error, errno, "no store in %s (%s): start `faultline run`, or give its --state-dir",
-                      directory, strerror(errno));
+        result = error_set(error, errno,
+                           "no store in %s (%s): start `sudo faultline run`, or give its --state-dir",
+                           directory, strerror(errno));
     if (!result) {
         sqlite3_close(store->database);
         store->database = NULL;

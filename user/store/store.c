@@ -249,6 +249,15 @@ int store_since(struct store *store, uint64_t wall_time, store_visitor *visit, v
     return count;
 }
 
+int store_each_of_job(struct store *store, const char *job, store_visitor *visit, void *context,
+                      struct error *error)
+{
+    return query(store,
+                 "SELECT document FROM incidents WHERE id IN (SELECT id FROM parties WHERE job = ?1)"
+                 " AND NOT provisional ORDER BY time_ns",
+                 job, visit, context, error);
+}
+
 void store_set_quota(struct store *store, uint64_t quota)
 {
     __atomic_store_n(&store->quota, quota, __ATOMIC_RELAXED);

@@ -61,12 +61,15 @@ void store_reserve(struct store *store, uint64_t bytes);
 
 typedef void store_visitor(void *context, const char *document);
 
-/* Visits every incident, oldest first. Like the two functions below, it returns how many it visited. */
+/* Visits every incident, oldest first. Like the functions below, it returns how many it visited. */
 int store_each(struct store *store, bool with_provisional, store_visitor *visit, void *context,
                struct error *error);
 /* Visits the incidents since that many nanoseconds after 1970, oldest first, except provisional ones. */
 int store_since(struct store *store, uint64_t wall_time, store_visitor *visit, void *context,
                 struct error *error);
+/* Visits the incidents in which a process of that job has a part, oldest first, except provisional ones. */
+int store_each_of_job(struct store *store, const char *job, store_visitor *visit, void *context,
+                      struct error *error);
 /* Visits the latest incident with that id, pid, pod, job or container. The start of an id is enough. A NULL
  * key finds the latest that is not provisional. */
 int store_find(struct store *store, const char *key, store_visitor *visit, void *context,
