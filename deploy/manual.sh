@@ -8,16 +8,33 @@ escape() {
     sed -e 's/\\/\\e/g' -e 's/-/\\-/g' -e "s/^[.']/\\\\\\&&/"
 }
 
-# Prose is filled; what is indented, and a usage line, stays as it is.
+# Prose is filled, and each flag is a paragraph with a tag. Usage lines and examples stay as they are.
 help_as_roff() {
     escape | awk '
-        /^(Usage:| )/ { if (!is_literal) print ".nf"; is_literal = 1; print; next }
-        { if (is_literal) print ".fi"; is_literal = 0; print ($0 == "" ? ".PP" : $0) }
-        END { if (is_literal) print ".fi" }'
+        function literal(wanted) { if (wanted != is_literal) print (wanted ? ".nf" : ".fi"); is_literal = wanted }
+        /^$/ { literal(0); in_flags = 0; print ".PP"; next }
+        /^Flags:/ { in_flags = 1; next }
+        in_flags && /^   / { sub(/^ +/, ""); print "\\&" $0; next }
+        in_flags {
+            count = split(substr($0, 3), parts, /  +/)
+            print ".TP\n.B " parts[1] (count > 1 ? "\n\\&" parts[2] : "")
+            next
+        }
+        { literal($0 ~ /^(Usage:| )/ ? 1 : 0); print }
+        END { literal(0) }'
+}
+
+# The commands under the titles of their tasks.
+tasks_as_roff() {
+    "$program" --help | escape | awk '
+        /^[A-Z].*:$/ { print ".SS " substr($0, 1, length - 1) }
+        /^  [a-z]/ { print ".TP 14\n.B " $1; $1 = ""; print substr($0, 2) }'
 }
 
 cat <<EOF
 .TH FAULTLINE 1 "" "$("$program" --version)"
+.nh
+.ad l
 .SH NAME
 faultline \- a flight recorder for GPU and NPU jobs
 .SH SYNOPSIS
@@ -27,10 +44,12 @@ faultline \- a flight recorder for GPU and NPU jobs
 .SH DESCRIPTION
 One agent a node watches every process that uses CUDA or AscendCL. When a job faults, hangs, leaks or is killed,
 the agent has the evidence from the first occurrence, and only then brings in a debugger.
+.SH TASKS
+$(tasks_as_roff)
 .SH COMMANDS
 EOF
-for command in $("$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\) .*/\1/p'); do
-    echo ".SS $command"
+for command in $("$program" --help | sed -n 's/^  \([a-z][a-z-]*\) .*/\1/p'); do
+    echo ".SS ${command//-/\\-}"
     "$program" "$command" --help | help_as_roff
 done
 echo '.SS kubectl faultline'
@@ -43,6 +62,10 @@ A probed driver call costs 1 to 20 microseconds, under \-\-budget. Launches are 
 failed is paused, and for no longer than \-\-max\-pause. \fBfaultline doctor\fR measures the cost here.
 .SH EXIT STATUS
 2 for bad usage or input, and 1 if the machine lacks something. With a command, \fBrun\fR exits as that does.
+.SH ENVIRONMENT
+.TP
+.B NO_COLOR
+Unless it is empty, output to a terminal has no colour. Output to anything else never has.
 .SH FILES
 .TP
 .I /etc/faultline.conf

@@ -56,16 +56,6 @@ def test_demo_explains_its_fault(node):
     assert "DEBUGGER captured" in demo.stdout
 
 
-@pytest.mark.parametrize(
-    "command",
-    [[], ["run"], ["incidents"], ["why"], ["doctor"], ["stuck"], ["decode"], ["bundle"], ["attach"], ["arm"]],
-)
-def test_help_has_examples(command):
-    result = faultline(*command, "--help")
-    assert result.returncode == 0
-    assert "Examples:" in result.stdout
-
-
 def test_version_is_printed():
     assert faultline("--version").stdout.startswith("faultline 0.")
 

@@ -82,7 +82,9 @@ def test_every_command_flag_and_make_target_exists(page):
     makefiles = [REPOSITORY / "Makefile", *REPOSITORY.glob("*/*.mk")]
     targets = re.findall(r"^([\w-]+):", "".join(path.read_text() for path in makefiles), flags=re.M)
     for line in code(page):
-        for command, rest in re.findall(r"(?:^|sudo |-- |[|;&] |build/)faultline ([a-z]+)\b([^|#;&]*)", line):
+        for command, rest in re.findall(
+            r"(?:^|sudo |-- |[|;&] |build/)faultline ([a-z][a-z-]*)([^|#;&]*)", line
+        ):
             flags = re.findall(r"(?<= )--?[a-z][\w-]*", rest.split(" -- ")[0])
             assert set(flags) <= flags_of(command), line
         assert set(re.findall(r"(?:^|sudo |&& )make ([a-z][\w-]*)", line)) <= set(targets), line
@@ -90,7 +92,7 @@ def test_every_command_flag_and_make_target_exists(page):
 
 def test_the_reference_has_every_command_and_every_flag_of_run():
     words = set(re.findall(r"[\w-]+", " ".join(code(REPOSITORY / "docs/reference/commands.md"))))
-    commands = set(re.findall(r"^  ([a-z]+)  ", faultline("--help").stdout, flags=re.M))
+    commands = set(re.findall(r"^  ([a-z][a-z-]*)  ", faultline("--help").stdout, flags=re.M))
     flags = set(re.findall(r"^  (--[\w-]+)", faultline("run", "--help").stdout, flags=re.M))
     assert "why" in commands and "--quota" in flags
     assert (commands | flags) - words == set()

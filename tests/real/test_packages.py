@@ -85,7 +85,7 @@ def test_the_manual_and_the_completion_have_every_command(installed):
     )
     usages = re.findall(r"^ +(?:Usage: )?faultline (\w+) [\[A-Z-]", page, re.MULTILINE)
     assert "run" in commands and set(commands) <= set(usages)
-    assert "warning:" not in page and "--webhook-format FORMAT" in page
+    assert "warning:" not in page and "--webhook-format json|alertmanager" in page
 
     def complete(*words):
         script = 'source "$0"; COMP_WORDS=(faultline "$@"); COMP_CWORD=$#; _faultline; echo "${COMPREPLY[@]}"'

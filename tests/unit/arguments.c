@@ -82,7 +82,7 @@ static void abbreviations_work_only_where_lenient(void **state)
 {
     struct arguments strict = {0}, lenient = {.is_lenient = true};
 
-    assert_string_equal(PARSE(strict, "--forc"), "unknown flag --forc; see --help");
+    assert_string_equal(PARSE(strict, "--forc"), "unknown flag --forc; did you mean --force?");
     assert_string_equal(PARSE(strict, "--he"), "unknown flag --he; see --help");
     assert_string_equal(PARSE(strict, "-ox"), "unknown flag -ox; see --help");
     assert_string_equal(PARSE(lenient, "--forc", "--out", "y", "-ox"), "");

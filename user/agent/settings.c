@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/config_file.h"
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "export/http_server.h"
 #include "store/store.h"
@@ -252,8 +253,8 @@ static const struct flag flags[] = {
      .default_value = "60s"},
     {"budget", "PERCENT", "the most of its time that probes may cost a process, or off", set_budget,
      FIELD(budget), .default_value = "0.5%"},
-    {"launches", "POLICY", "record kernel launches: off, repeat, auto or always", set_launches,
-     FIELD(launches), .default_value = "off"},
+    {"launches", "off|repeat|auto|always", "record kernel launches", set_launches, FIELD(launches),
+     .default_value = "off"},
     {"max-allocations", "COUNT", "how many live allocations the ledger holds for one process",
      set_max_allocations, FIELD(max_allocations), .default_value = "65536"},
     {"skip-steps", "COUNT", "tensors of this many first steps are warm-up", set_skip_steps,
@@ -266,18 +267,18 @@ static const struct flag flags[] = {
     {"kmsg", "PATH", "a file or FIFO of kernel log lines, in place of /dev/kmsg", set_text, FIELD(kmsg)},
     {"stderr-tail", "on|off", "keep the last 4 KiB of a failed process's stderr", set_switch,
      FIELD(keeps_stderr), .default_value = "on"},
-    {"probes", "DEPTH", "auto, full (every wait), forced (full, even if unsafe), entry or none", set_probes,
-     WHOLE_STRUCT, .default_value = "auto"},
-    {"attach", "METHOD", "auto, multi (uprobe_multi) or perf", set_attach, FIELD(method),
+    {"probes", "auto|full|forced|entry|none", "full probes every wait, and forced does so even if unsafe",
+     set_probes, WHOLE_STRUCT, .default_value = "auto"},
+    {"attach", "auto|multi|perf", "how probes are attached; multi is uprobe_multi", set_attach, FIELD(method),
      .default_value = "auto"},
-    {"tables", "KIND", "auto or preallocated (as before Linux 6.1)", set_tables, FIELD(preallocates),
-     .default_value = "auto"},
+    {"tables", "auto|preallocated", "preallocate BPF tables, as before Linux 6.1", set_tables,
+     FIELD(preallocates), .default_value = "auto"},
     {"sigbus-files", "on|off", "name the file behind a SIGBUS (from Linux 5.17)", set_switch,
      FIELD(names_sigbus_files), .default_value = "on"},
     {"listen", "HOST:PORT", "serve /metrics, /healthz and /readyz there", set_listen, FIELD(fleet.listen)},
     {"webhook", "URL", "POST each incident's summary there, until it is taken", set_url,
      FIELD(fleet.webhook)},
-    {"webhook-format", "FORMAT", "json, or alertmanager for its /api/v2/alerts", set_webhook_format,
+    {"webhook-format", "json|alertmanager", "alertmanager is for its /api/v2/alerts", set_webhook_format,
      FIELD(fleet.is_alertmanager), .default_value = "json"},
     {"webhook-token", "FILE", "send what this file holds as a bearer token", set_text,
      FIELD(fleet.webhook_token)},
@@ -287,12 +288,12 @@ static const struct flag flags[] = {
     {"kube-api", "URL", "the API server, if not the one that a pod is given", set_url, FIELD(fleet.kube_api)},
     {"kube-credentials", "DIR", "holds token and ca.crt, if not the pod's own", set_text,
      FIELD(fleet.kube_credentials)},
-    {"node-condition", "WHEN", "mark the node for hardware faults: on (the kernel's), any or off",
+    {"node-condition", "on|any|off", "mark the node for the kernel's hardware faults, or for any",
      set_node_condition, FIELD(fleet), .default_value = "on"},
     {"pod-escalate", "STEPS", "what a pod's annotation may ask for beyond --escalate", set_levels,
      FIELD(escalation.pod_levels)},
-    {"host-root", "DIR", "where the container runtimes' files are found", set_text, FIELD(fleet.host_root),
-     .default_value = "/"},
+    {"host-root", "DIR", "where the host's drivers and container runtimes are found", set_text,
+     FIELD(fleet.host_root), .default_value = "/"},
     {"state-dir", "DIR", "where incidents are kept", set_text, FIELD(state_dir),
      .default_value = DEFAULT_STATE_DIR},
     {"quota", "SIZE", "the most that stored incidents may take", set_size, FIELD(quota),
@@ -327,9 +328,17 @@ static int apply(struct settings *settings, const struct flag *flag, const char 
 
 static int apply_from_file(void *settings, const char *name, const char *value, struct error *error)
 {
-    for (const struct flag *flag = flags; flag->name; flag++)
-        if (strcmp(flag->name, name) == 0 && !is_config_flag(flag))
+    struct suggestion suggestion = {.word = name};
+
+    for (const struct flag *flag = flags; flag->name; flag++) {
+        if (is_config_flag(flag))
+            continue;
+        if (strcmp(flag->name, name) == 0)
             return apply(settings, flag, value, "", error);
+        suggestion_consider(&suggestion, flag->name);
+    }
+    if (suggestion.best)
+        return error_set(error, EINVAL, "unknown setting \"%s\"; did you mean %s?", name, suggestion.best);
     return error_set(error, EINVAL, "unknown setting \"%s\"", name);
 }
 

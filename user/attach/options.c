@@ -71,7 +71,7 @@ static const struct flag flags[] = {
      flag_set_text, FIELD(cuda_gdb), .may_be_empty = true},
     {"force", NULL, "use one that is older than 12.6, or of no known version", flag_set_true, FIELD(force)},
     {"json", NULL, "the same as --format json", set_json_format, FIELD(format)},
-    {"format", "FORMAT", "text, json, or gpudiag for vram_excep's keys (text)", set_format, FIELD(format)},
+    {"format", "text|json|gpudiag", "gpudiag has vram_excep's keys (text)", set_format, FIELD(format)},
     {"output-file", "FILE", "write the result there", flag_set_text, FIELD(output_file), .letter = 'f'},
     {"text-report", NULL, "with JSON in the foreground, also explain each catch", flag_set_true,
      FIELD(text_report)},

@@ -5,10 +5,13 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/colour.h"
+#include "base/suggestion.h"
 #include "base/text.h"
 
 /* argp reads a key that is a printable character as a short flag. */
 #define FIRST_LONG_KEY 256
+#define FLAG_COLUMN 24
 
 struct parser {
     struct arguments *arguments;
@@ -169,6 +172,23 @@ static const struct argp *build_child(struct parser *parser, size_t index)
     return &child->argp;
 }
 
+static int refuse_unknown(const struct parser *parser, const char *word)
+{
+    const struct flag_group *groups = parser->arguments->groups;
+    struct suggestion suggestion = {.word = word + strspn(word, "-")};
+
+    for (const struct flag_group *group = groups; group < groups + MAX_FLAG_GROUPS; group++)
+        for (const struct flag *flag = group->flags; flag && flag->name; flag++)
+            if (flag->help && is_accepted(group, flag))
+                suggestion_consider(&suggestion, flag->name);
+    suggestion_consider(&suggestion, "help");
+    /* With the right name, the fault is a value that the flag does not take. */
+    if (!suggestion.best || has_long_name(word, suggestion.best, false))
+        return error_set(parser->error, EINVAL, "unknown flag %s; see --help", word);
+    return error_set(parser->error, EINVAL, "unknown flag %.*s; did you mean --%s?", (int)strcspn(word, "="),
+                     word, suggestion.best);
+}
+
 /* argp does not say why it failed. The word is either the last one and lacks its value, or is no flag. */
 static int handle_bad_word(const struct parser *parser)
 {
@@ -186,7 +206,7 @@ static int handle_bad_word(const struct parser *parser)
     }
     if (arguments->take_unknown)
         return arguments->take_unknown(arguments->context, word, parser->error);
-    return error_set(parser->error, EINVAL, "unknown flag %s; see --help", word);
+    return refuse_unknown(parser, word);
 }
 
 int arguments_parse(struct arguments *arguments, char **argv, struct error *error)
@@ -224,24 +244,41 @@ static void print_flag(const struct flag *flag)
 {
     char spelling[64];
 
-    snprintf(spelling, sizeof(spelling), "%s--%s %s",
+    snprintf(spelling, sizeof(spelling), "%s--%s%s%s",
              flag->letter ? (char[]){'-', flag->letter, ',', ' ', '\0'} : "", flag->name,
-             flag->value_name ?: "");
-    printf("  %-24s %s", spelling, flag->help);
+             flag->value_name ? " " : "", flag->value_name ?: "");
+    if (strlen(spelling) > FLAG_COLUMN) {
+        printf("  %s\n", spelling);
+        *spelling = '\0';
+    }
+    printf("  %-*s  %s", FLAG_COLUMN, spelling, flag->help);
     if (flag->default_value)
         printf(" (%s)", flag->default_value);
     putchar('\n');
 }
 
+static void print_section(const char *title, const char *rest)
+{
+    putchar('\n');
+    colour_print(stdout, COLOUR_BOLD, "%s", title);
+    fputs(rest, stdout);
+}
+
 static void print_help(const struct arguments *arguments)
 {
-    printf("%s\n\nFlags:\n", arguments->usage);
+    puts(arguments->usage);
+    if (arguments->needs) {
+        print_section("Needs:", " ");
+        puts(arguments->needs);
+    }
+    print_section("Flags:", "\n");
     for (const struct flag_group *group = arguments->groups; group < arguments->groups + MAX_FLAG_GROUPS;
          group++)
         for (const struct flag *flag = group->flags; flag && flag->name; flag++)
             if (flag->help && !group->is_hidden && is_accepted(group, flag))
                 print_flag(flag);
-    printf("\nExamples:\n%s\n", arguments->examples);
+    print_section("Examples:", "\n");
+    puts(arguments->examples);
 }
 
 int arguments_run(struct arguments *arguments, char **argv,

@@ -9,6 +9,8 @@
 
 #define MAX_FLAG_GROUPS 3
 #define MAX_GROUP_FLAGS 64
+#define NEEDS_NO_ROOT "no root and no agent."
+#define NEEDS_ONLY_ROOT "root, but no agent."
 
 /* A table of flags ends with a row of zeros. */
 struct flag {
@@ -37,6 +39,7 @@ struct flag_group {
 
 struct arguments {
     const char *usage, *examples; /* --help prints the flags between them */
+    const char *needs;            /* the rights and the like, as a sentence that follows "Needs: " */
     struct flag_group groups[MAX_FLAG_GROUPS];
     size_t max_operands;
     /* If given, it is pointed at the words after "--", and those are not parsed. */

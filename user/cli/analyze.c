@@ -169,6 +169,7 @@ int command_analyze(char **argv)
                  "Finds the peak, unfreed blocks, per-step leaks, churn and waste in a memory timeline,\n"
                  "and exits 1 if a block leaked. SOURCE is a torch_npu profiler folder, a PyTorch trace\n"
                  "(.json or .json.gz) or memory snapshot (.pickle), or a MemScope CSV file or database.",
+        .needs = NEEDS_NO_ROOT,
         .examples = "  faultline analyze trace.json.gz --html memory.html\n"
                     "  faultline analyze before.csv --compare after.csv",
         .groups = {{.flags = flags, .values = &request}, arguments_json_group(&request.json)},

@@ -96,7 +96,7 @@ static int run(void *context, char **operands, struct error *error)
 static const struct flag flags[] = {
     {"core", NULL, "write a small GPU core and abort, in place of waiting", flag_set_true, FIELD(wants_core)},
     {"core-dir", "DIR", "where the core goes (/tmp)", flag_set_text, FIELD(core_dir)},
-    {"print", "FORM", "print the settings for env, k8s or slurm", flag_set_text, FIELD(form)},
+    {"print", "env|k8s|slurm", "print the settings in that form", flag_set_text, FIELD(form)},
     {"json", .set = flag_set_true, FIELD(wants_json)}, /* accepted, and has no effect */
     {0},
 };
@@ -112,6 +112,7 @@ int command_arm(char **argv)
                  "the agent ends it. With --core it writes a small GPU core and aborts, and the agent\n"
                  "collects that; kernels run slower. --state-dir and --config say where to look for the\n"
                  "agent.",
+        .needs = "no root. Without --core, an agent on the node must be running.",
         .examples = "  faultline arm -- python train.py\n"
                     "  faultline arm --core --print k8s",
         .groups = {{.flags = flags, .values = &arming}, settings_flag_group(&arming.settings, NULL)},

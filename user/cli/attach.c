@@ -117,11 +117,12 @@ static int parse_and_run(char **argv, enum attach_format format)
     struct arguments arguments = {
         .usage = "Usage: faultline attach PID... [FLAGS]\n\n"
                  "Attaches cuda-gdb to running processes, waits for a device exception or a fatal signal,\n"
-                 "and stores what it sees as an incident. No agent is needed. Exits 0 if all is well, 1\n"
+                 "and stores what it sees as an incident. Exits 0 if all is well, 1\n"
                  "after a warning, and 2 after an error or a catch.",
-        .examples = "  faultline attach --foreground $(pgrep -f train.py)\n"
-                    "  faultline attach --now 88121\n"
-                    "  faultline attach --dry-run --cuda-gdb /opt/cuda/bin/cuda-gdb 88121",
+        .needs = NEEDS_ONLY_ROOT,
+        .examples = "  sudo faultline attach --foreground $(pgrep -f train.py)\n"
+                    "  sudo faultline attach --now 88121\n"
+                    "  sudo faultline attach --dry-run --cuda-gdb /opt/cuda/bin/cuda-gdb 88121",
         .groups = {attach_options_init(&request.options, format),
                    settings_flag_group(&request.settings, settings)},
         .max_operands = SIZE_MAX,

@@ -36,8 +36,9 @@ int command_bundle(char **argv)
         .usage = "Usage: faultline bundle [ID|PID|POD|JOB|CONTAINER] [FLAGS]\n\n"
                  "Writes the incident to a file, and prints its name. `faultline why FILE` reads it on any\n"
                  "machine. It holds stacks, paths and the end of stderr, but no environment.",
-        .examples = "  faultline bundle 7f3a91c2d04e\n"
-                    "  faultline bundle llama-ft-0 -o ticket-4711.tar.gz",
+        .needs = NEEDS_STORE,
+        .examples = "  sudo faultline bundle 7f3a91c2d04e\n"
+                    "  sudo faultline bundle llama-ft-0 -o ticket-4711.tar.gz",
         .flags = flags,
         .max_keys = 1,
         .run = pack,

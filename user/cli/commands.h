@@ -19,6 +19,8 @@ int command_bundle(char **argv);
 int command_arm(char **argv);
 int command_profile(char **argv);
 int command_attach(char **argv);
+int command_slurm_epilog(char **argv);
+int command_slurm_health(char **argv);
 /* The kubectl plugin, which runs when the program is named kubectl-faultline. */
 int command_kubectl(char **argv);
 /* `attach` with vram_excep's output, which runs when the program is named vram_excep. */

@@ -97,10 +97,11 @@ int command_decode(char **argv)
     struct store_command command = {
         .usage =
             "Usage: faultline decode PATH... [FLAGS]\n\n"
-            "Explains what a failed job left behind, with no agent and no root: its own logs, PyTorch's\n"
+            "Explains what a failed job left behind: its own logs, PyTorch's\n"
             "flight recorder dumps, kernel logs, nvidia-bug-report, compute-sanitizer's output, cuda-gdb\n"
             "transcripts, GPU cores (through cuda-gdb), and Ascend's plogs and overflow dumps.\n"
             "A PATH is a file, a folder, an archive, or - for standard input.",
+        .needs = NEEDS_NO_ROOT,
         .examples = "  faultline decode slurm-4242.out\n"
                     "  faultline decode logs/ ~/.cache/torch/ nvidia-bug-report.log.gz --html failure.html\n"
                     "  faultline decode core_1764250282_node1_3756036.nvcudmp --json\n"

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/colour.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -16,11 +17,14 @@ static const char *const grade_names[] = {[GRADE_OK] = "ok", [GRADE_WARN] = "war
 
 static void print_text(const struct doctor_checks *checks)
 {
+    static const enum colour colours[] = {
+        [GRADE_OK] = COLOUR_GOOD, [GRADE_WARN] = COLOUR_WARNING, [GRADE_FAIL] = COLOUR_BAD};
     char clean[1024];
 
-    for (const struct doctor_check *check = checks->items; check < checks->items + checks->count; check++)
-        printf("%-4s  %-13s  %s\n", grade_names[check->grade], check->name,
-               text_clean(clean, sizeof(clean), check->detail));
+    for (const struct doctor_check *check = checks->items; check < checks->items + checks->count; check++) {
+        colour_print(stdout, colours[check->grade], "%-4s", grade_names[check->grade]);
+        printf("  %-13s  %s\n", check->name, text_clean(clean, sizeof(clean), check->detail));
+    }
 }
 
 static void print_json(const struct doctor_checks *checks, bool passed)
@@ -77,8 +81,9 @@ int command_doctor(char **argv)
                  "Says what `faultline run` with those flags would cover here, what it would be blind to\n"
                  "and why, whether the debugger can attach, and what a probed call costs. It tries these\n"
                  "on a child of its own, and touches no other process. Exits 1 if the agent could not run.",
-        .examples = "  faultline doctor\n"
-                    "  faultline doctor --json --debugger /usr/local/cuda/bin/cuda-gdb",
+        .needs = NEEDS_ONLY_ROOT,
+        .examples = "  sudo faultline doctor\n"
+                    "  sudo faultline doctor --json --debugger /usr/local/cuda/bin/cuda-gdb",
         .groups = {arguments_json_group(&request.wants_json), settings_flag_group(&request.settings, NULL)},
         .command = &request.settings.command,
         .context = &request,

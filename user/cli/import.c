@@ -190,6 +190,7 @@ int command_import(char **argv)
                  "Writes a MemScope database for MindStudio Insight, and prints its path. SOURCE is a\n"
                  "torch_npu profiler folder, a PyTorch trace (.json or .json.gz) or memory snapshot\n"
                  "(.pickle), or a MemScope CSV file or database.",
+        .needs = NEEDS_NO_ROOT,
         .examples = "  faultline import worker0_20250109145043_ascend_pt\n"
                     "  faultline import trace.json.gz -d 2000000000 -o leaks_dump_1.db",
         .groups = {{.flags = flags, .values = &import}, arguments_json_group(&import.json)},

@@ -38,9 +38,10 @@ int command_incidents(char **argv)
     };
     struct store_command command = {
         .usage = "Usage: faultline incidents [FLAGS]\n\n"
-                 "Lists the stored incidents, oldest first. The agent need not be running.",
-        .examples = "  faultline incidents --since 2d --kind hardware\n"
-                    "  faultline incidents --json | jq '.[] | select(.blame == \"hardware\")'",
+                 "Lists the stored incidents, oldest first.",
+        .needs = NEEDS_STORE,
+        .examples = "  sudo faultline incidents --since 2d --kind hardware\n"
+                    "  sudo faultline incidents --json | jq '.[] | select(.blame == \"hardware\")'",
         .flags = flags,
         .run = list,
     };

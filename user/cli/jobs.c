@@ -36,9 +36,10 @@ int command_jobs(char **argv)
     struct store_command command = {
         .usage = "Usage: faultline jobs [FLAGS]\n\n"
                  "Lists every watched job that has ended, failed or not, with a line for each of its ranks,\n"
-                 "oldest first. `faultline why ID` explains one. The agent need not be running.",
-        .examples = "  faultline jobs --since 2h\n"
-                    "  faultline jobs --job llama-ft-0 --json | jq '.[].exception'",
+                 "oldest first. `faultline why ID` explains one.",
+        .needs = NEEDS_STORE,
+        .examples = "  sudo faultline jobs --since 2h\n"
+                    "  sudo faultline jobs --job llama-ft-0 --json | jq '.[].exception'",
         .flags = flags,
         .run = list,
     };

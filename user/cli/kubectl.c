@@ -172,8 +172,9 @@ int command_kubectl(char **argv)
         .usage = "Usage: kubectl faultline why [JOB] [--threads] [--json] [FLAGS OF KUBECTL]\n\n"
                  "Merges the summaries that the agents put on a job's pods as Events, and names the first\n"
                  "failure across nodes. JOB is a workload (llama, or job/llama), a pod or an incident's\n"
-                 "id; with none, the job that failed last. It needs only the right to list Events. -n,\n"
+                 "id; with none, the job that failed last. -n,\n"
                  "--context, --kubeconfig and any --FLAG=VALUE go to kubectl.",
+        .needs = "no root, only the right to list Events.",
         .examples = "  kubectl faultline why llama-ft -n ml\n"
                     "  kubectl faultline why --json",
         .groups = {{.flags = flags, .values = &request}, arguments_json_group(&request.wants_json)},

@@ -65,8 +65,9 @@ int command_mem(char **argv)
                  "Asks the running agent who holds each device's memory, and from which lines: the three\n"
                  "largest sites of every process, or all of one's. Where NVML loads, its figures stand\n"
                  "beside the ledger's.",
-        .examples = "  faultline mem\n"
-                    "  faultline mem 88121 --threads",
+        .needs = NEEDS_AGENT,
+        .examples = "  sudo faultline mem\n"
+                    "  sudo faultline mem 88121 --threads",
         .flags = flags,
         .max_keys = 1,
         .run = show,

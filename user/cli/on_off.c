@@ -32,7 +32,8 @@ int command_on_off(char **argv)
                  "Has the running agent take its probes out of every job's code, or put them back, and\n"
                  "returns once it has. While they are out, it still sees signals, exits and the kernel\n"
                  "log. A new agent starts with them in.",
-        .examples = "  faultline off && ./benchmark; faultline on",
+        .needs = NEEDS_AGENT,
+        .examples = "  sudo faultline off && ./benchmark; sudo faultline on",
         .run = strcmp(argv[0], "on") == 0 ? switch_on : switch_off,
     };
 

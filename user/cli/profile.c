@@ -209,8 +209,9 @@ int command_profile(char **argv)
     command.base = (struct store_command){
         .usage = "Usage: faultline profile PID (--duration D | --steps N) [FLAGS]\n\n"
                  "Switches the collection of a running job's marks on, and off again, and writes its\n"
-                 "spans, ranges, steps and requests as a trace for Perfetto. It needs root, and no agent.\n"
+                 "spans, ranges, steps and requests as a trace for Perfetto.\n"
                  "Ctrl-C ends it early and keeps the trace.",
+        .needs = NEEDS_ONLY_ROOT,
         .examples = "  sudo faultline profile 88121 --duration 10s\n"
                     "  sudo faultline profile 88121 --steps 3 -o steps.json",
         .flags = flags,

@@ -122,11 +122,12 @@ int command_record(char **argv)
         .usage = "Usage: faultline record -o FILE.db [FLAGS] -- COMMAND...\n"
                  "       faultline record -o FILE.db [FLAGS] --pid PID [--duration DURATION]\n\n"
                  "Writes every device allocation, PyTorch tensor and optimizer step, with stacks, as a\n"
-                 "MemScope database for `faultline analyze` or MindStudio Insight. It needs root, and no\n"
-                 "running agent. Each event costs the job a few microseconds. Without --duration it\n"
-                 "records until the process ends, or until Ctrl-C.",
-        .examples = "  faultline record -o memscope_dump_1.db -- python train.py\n"
-                    "  faultline record -o memscope_dump_2.db --pid 88121 --duration 30s",
+                 "MemScope database for `faultline analyze` or MindStudio Insight. Each event costs\n"
+                 "the job a few microseconds. Without --duration it records until the process ends, or\n"
+                 "until Ctrl-C.",
+        .needs = NEEDS_ONLY_ROOT,
+        .examples = "  sudo faultline record -o memscope_dump_1.db -- python train.py\n"
+                    "  sudo faultline record -o memscope_dump_2.db --pid 88121 --duration 30s",
         .groups = {{.flags = flags, .values = &request},
                    arguments_json_group(&request.wants_json),
                    settings_flag_group(&request.settings, settings)},

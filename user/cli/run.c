@@ -21,10 +21,11 @@ int command_run(char **argv)
         .usage = "Usage: faultline run [FLAGS] [-- COMMAND...]\n\n"
                  "Watches every process that uses CUDA or AscendCL, and stores an incident when one fails.\n"
                  "With a command, watches it and its descendants alone, and exits with its status.",
-        .examples = "  faultline run\n"
-                    "  faultline run --cgroup /sys/fs/cgroup/kubepods.slice --max-pause 3s\n"
-                    "  faultline run --state-dir /tmp/faults -- torchrun --nproc-per-node 8 train.py\n"
-                    "  faultline run --escalate off             record, but never pause anything",
+        .needs = "root, or a privileged container. `faultline doctor` checks the rest.",
+        .examples = "  sudo faultline run\n"
+                    "  sudo faultline run --cgroup /sys/fs/cgroup/kubepods.slice --max-pause 3s\n"
+                    "  sudo faultline run --state-dir /tmp/faults -- torchrun --nproc-per-node 8 train.py\n"
+                    "  sudo faultline run --escalate off             record, but never pause anything",
         .groups = {settings_flag_group(&settings, NULL), {.flags = flags, .values = &settings}},
         .command = &settings.command,
         .context = &settings,

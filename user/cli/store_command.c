@@ -19,6 +19,7 @@ int store_command_run(struct store_command *command, char **argv)
     const char *const settings[] = {"state-dir", "config", command->takes_debugger ? "debugger" : NULL, NULL};
     struct arguments arguments = {
         .usage = command->usage,
+        .needs = command->needs,
         .examples = command->examples,
         .groups = {{.flags = command->flags ?: no_flags, .values = command},
                    arguments_json_group(&command->wants_json),

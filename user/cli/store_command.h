@@ -6,11 +6,14 @@
 #include "cli/list_filter.h"
 #include "store/store.h"
 
+#define NEEDS_STORE "root, to read the store. The agent need not be running."
+#define NEEDS_AGENT "root, and a running agent."
+
 /* For a row of a command's flags. */
 #define STORE_COMMAND_FIELD(member) .offset = offsetof(struct store_command, member)
 
 struct store_command {
-    const char *usage, *examples;
+    const char *usage, *needs, *examples;
     const struct flag *flags; /* besides --json, --state-dir and --config; NULL if there are none */
     bool takes_debugger;
     size_t max_keys; /* the most operands */
@@ -19,8 +22,10 @@ struct store_command {
 
     /* Filled from the command line. */
     bool wants_json, wants_threads, wants_all;
-    const char *key; /* the first operand, or NULL */
-    char **keys;     /* all operands, up to a NULL */
+    bool only_prints, drains;
+    uint64_t timeout; /* zero if none was given */
+    const char *key;  /* the first operand, or NULL */
+    char **keys;      /* all operands, up to a NULL */
     const char *output;
     struct list_filter filter;
     struct settings settings;

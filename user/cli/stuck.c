@@ -76,8 +76,9 @@ int command_stuck(char **argv)
                  "Asks the running agent where each job's ranks stand: each thread's driver call and\n"
                  "stack, with ranks that look alike shown once and the odd one named. It pauses nothing.\n"
                  "With a pid, it shows only that process's job.",
-        .examples = "  faultline stuck\n"
-                    "  faultline stuck --json | jq '.[].groups[] | select(.odd).pids'",
+        .needs = NEEDS_AGENT,
+        .examples = "  sudo faultline stuck\n"
+                    "  sudo faultline stuck --json | jq '.[].groups[] | select(.odd).pids'",
         .flags = flags,
         .max_keys = 1,
         .run = show,

@@ -106,8 +106,9 @@ int command_top(char **argv)
                  "running agent counts them. On a terminal the table is drawn anew each second until\n"
                  "Ctrl-C; elsewhere, and with --json, there is one sample. Where waits have no probe,\n"
                  "their counts are estimates.",
-        .examples = "  faultline top\n"
-                    "  faultline top --json | jq '.[] | {pid, live_bytes}'",
+        .needs = NEEDS_AGENT,
+        .examples = "  sudo faultline top\n"
+                    "  sudo faultline top --json | jq '.[] | {pid, live_bytes}'",
         .run = show,
     };
 

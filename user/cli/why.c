@@ -83,12 +83,13 @@ int command_why(char **argv)
     struct store_command command = {
         .usage = "Usage: faultline why [ID|PID|POD|JOB|CONTAINER|BUNDLE...] [FLAGS]\n\n"
                  "Explains the latest incident that matches, the latest of all, or the one in a bundle.\n"
-                 "Where there is none, it says how that job ended. The agent need not be running. With\n"
-                 "several bundles, one from each node of a job, it names the first failure among them.",
-        .examples = "  faultline why\n"
-                    "  faultline why 88121 --threads\n"
-                    "  faultline why llama-ft-0 --json\n"
-                    "  faultline why --html incident.html\n"
+                 "Where there is none, it says how that job ended. With several bundles, one from each\n"
+                 "node of a job, it names the first failure among them.",
+        .needs = "root, to read the store, but not for bundles. The agent need not be running.",
+        .examples = "  sudo faultline why\n"
+                    "  sudo faultline why 88121 --threads\n"
+                    "  sudo faultline why llama-ft-0 --json\n"
+                    "  sudo faultline why --html incident.html\n"
                     "  faultline why faultline-7f3a91c2d04e.tar.gz\n"
                     "  faultline why bundles/*.tar.gz",
         .flags = flags,

@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/colour.h"
 #include "base/text.h"
 #include "detect/finding.h"
 #include "report/ascend_text.h"
@@ -21,10 +22,18 @@
 #define SHORT_STDERR 3
 #define SHORT_LINE 200
 
-static void field(FILE *out, const char *label, const char *text)
+static void print_label(FILE *out, enum colour colour, const char *label)
 {
-    if (*text)
-        fprintf(out, "%-8s %s\n", label, text);
+    colour_print(out, colour, "%-8s", label);
+    fputc(' ', out);
+}
+
+static void field(FILE *out, enum colour colour, const char *label, const char *text)
+{
+    if (!*text)
+        return;
+    print_label(out, colour, label);
+    fprintf(out, "%s\n", text);
 }
 
 static void print_age(FILE *out, long seconds)
@@ -78,7 +87,10 @@ static void print_heading(FILE *out, const cJSON *incident, time_t now)
 /* Begins the line, or goes on with it. */
 static FILE *where_next(FILE *out, bool *has_begun)
 {
-    fputs(*has_begun ? ", " : "WHERE    ", out);
+    if (*has_begun)
+        fputs(", ", out);
+    else
+        print_label(out, COLOUR_BOLD, "WHERE");
     *has_begun = true;
     return out;
 }
@@ -94,6 +106,10 @@ static void print_where(FILE *out, const cJSON *incident)
         fprintf(where_next(out, &has_begun), "node %s", json_text(incident, "node"));
     if (json_member(process, "job") || json_member(process, "slurm_job"))
         fprintf(where_next(out, &has_begun), "job %s", json_text_or(process, "job", "slurm_job"));
+    if (json_member(process, "slurm_step"))
+        fprintf(where_next(out, &has_begun), "step %s", json_text(process, "slurm_step"));
+    if (json_member(process, "slurm_step") && json_member(process, "rank"))
+        fprintf(where_next(out, &has_begun), "rank %.0f", json_number(process, "rank"));
     if (json_member(process, "container"))
         fprintf(where_next(out, &has_begun), "container %.*s",
                 (int)text_prefix(json_text(process, "container"), 12), json_text(process, "container"));
@@ -305,26 +321,40 @@ static void print_unknowns(FILE *out, const cJSON *incident)
     const cJSON *item;
 
     cJSON_ArrayForEach (item, json_member(incident, "unknown"))
-        field(out, "UNKNOWN", cJSON_IsString(item) ? item->valuestring : "");
+        field(out, COLOUR_WARNING, "UNKNOWN", cJSON_IsString(item) ? item->valuestring : "");
     cJSON_ArrayForEach (item, json_member(incident, "unwatched")) {
         double duration = json_number(item, "duration_ms");
 
-        fprintf(out, "UNKNOWN  Calls to %s for %.*f s from %+.3fs: %s.\n", json_text(item, "library"),
+        print_label(out, COLOUR_WARNING, "UNKNOWN");
+        fprintf(out, "Calls to %s for %.*f s from %+.3fs: %s.\n", json_text(item, "library"),
                 duration < 10000 ? 3 : 0, duration / 1000, json_number(item, "offset_ms") / 1000,
                 json_text(item, "reason"));
     }
 }
 
-static void print_verdict(FILE *out, const cJSON *incident, bool is_whole)
+static enum colour blame_colour(const cJSON *incident)
 {
     const char *blame = json_text(incident, "blame");
 
-    field(out, "CAUSE", json_text(incident, "summary"));
+    return strcmp(blame, "hardware") == 0  ? COLOUR_BAD
+           : strcmp(blame, "unknown") == 0 ? COLOUR_WARNING
+                                           : COLOUR_BOLD;
+}
+
+static void print_verdict(FILE *out, const cJSON *incident, bool is_whole)
+{
+    const char *blame = json_text(incident, "blame");
+    const cJSON *status = json_member(json_member(incident, "process"), "exit_code");
+    bool has_gone_well = is_exit_record(incident) && status && !status->valueint;
+
+    field(out, has_gone_well ? COLOUR_BOLD : COLOUR_BAD, "CAUSE", json_text(incident, "summary"));
     device_text(out, json_member(json_member(incident, "debugger"), "device_state"), is_whole);
-    if (*blame)
-        fprintf(out, "BLAME    %c%s: %s.\n", toupper((unsigned char)*blame), blame + 1,
-                json_text(incident, "blame_reason"));
-    field(out, "DO NOW", json_text(incident, "advice"));
+    if (*blame) {
+        print_label(out, COLOUR_BOLD, "BLAME");
+        colour_print(out, blame_colour(incident), "%c%s", toupper((unsigned char)*blame), blame + 1);
+        fprintf(out, ": %s.\n", json_text(incident, "blame_reason"));
+    }
+    field(out, COLOUR_BOLD, "DO NOW", json_text(incident, "advice"));
 }
 
 static void print_exit(FILE *out, const cJSON *record, bool is_whole)
@@ -405,7 +435,7 @@ void incident_text_verdict(FILE *out, const cJSON *incident, bool is_whole)
 void incident_text_unknowns(FILE *out, const cJSON *incident)
 {
     print_unknowns(out, incident);
-    field(out, "NEXT", json_text(incident, "next"));
+    field(out, COLOUR_BOLD, "NEXT", json_text(incident, "next"));
 }
 
 static const cJSON *find_process(const cJSON *job, double pid)
@@ -425,15 +455,19 @@ void incident_text_show_job(FILE *out, const cJSON *job, bool whole_stacks)
     const cJSON *pid;
 
     if (json_member(job, "unanswered"))
-        return field(out, "MISSING", json_text(job, "summary"));
-    fprintf(out, "JOB      %s\n", json_member(first, "job") ? json_text(first, "job") : name_of(first));
-    field(out, "NOW", json_text(job, "summary"));
+        return field(out, COLOUR_WARNING, "MISSING", json_text(job, "summary"));
+    print_label(out, COLOUR_BOLD, "JOB");
+    fprintf(out, "%s\n", json_member(first, "job") ? json_text(first, "job") : name_of(first));
+    field(out, COLOUR_BOLD, "NOW", json_text(job, "summary"));
     collective_text(out, json_member(job, "collective"));
     collective_text_evidence(out, first);
     cJSON_ArrayForEach (group, json_member(job, "groups")) {
         const cJSON *pids = json_member(group, "pids");
         const cJSON *sample = find_process(job, cJSON_GetNumberValue(cJSON_GetArrayItem(pids, 0)));
-        fprintf(out, "\n%-8s ", json_member(group, "odd") ? "ODD" : "GROUP");
+        bool is_odd = json_member(group, "odd");
+
+        fputc('\n', out);
+        print_label(out, is_odd ? COLOUR_BAD : COLOUR_BOLD, is_odd ? "ODD" : "GROUP");
         cJSON_ArrayForEach (pid, pids) {
             print_process_name(out, find_process(job, pid->valuedouble));
             fputs(pid->next ? ", " : "", out);

@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/colour.h"
 #include "base/text.h"
 #include "incident/history.h"
+#include "store/summary.h"
 
 #define SHORT_EXCEPTION 80
 
@@ -42,12 +44,16 @@ void list_text_incident(FILE *out, const cJSON *incident, bool is_first)
 {
     const cJSON *process = json_member(incident, "process");
 
-    if (is_first)
-        fprintf(out, "%-12s  %-19s  %-12s  %7s  %4s  %s\n", "ID", "TIME (UTC)", "KIND", "PID", "RANK",
-                "SUMMARY");
+    if (is_first) {
+        colour_print(out, COLOUR_BOLD, "%-12s  %-19s  %-12s  %7s  %4s  %s", "ID", "TIME (UTC)", "KIND", "PID",
+                     "RANK", "SUMMARY");
+        fputc('\n', out);
+    }
     print_id_and_time(out, incident);
-    fprintf(out, "  %-12s  %7s  %4s  %s\n", json_text(incident, "kind"), number_of(process, "pid").text,
-            number_of(process, "rank").text, json_text(incident, "summary"));
+    colour_print(out, summary_is_hardware(incident) ? COLOUR_BAD : COLOUR_NONE, "  %-12s",
+                 json_text(incident, "kind"));
+    fprintf(out, "  %7s  %4s  %s\n", number_of(process, "pid").text, number_of(process, "rank").text,
+            json_text(incident, "summary"));
 }
 
 static void print_outcome(FILE *out, const cJSON *record)
@@ -77,9 +83,12 @@ void list_text_exit(FILE *out, const cJSON *record, bool is_first)
     if (json_member(process, "exit_signal"))
         signal_name(status.text, sizeof(status.text), (int)json_count(process, "exit_signal", 1));
     text_from_duration(ran.text, sizeof(ran.text), json_count(record, "duration_ms", MILLISECOND));
-    if (is_first)
-        fprintf(out, "%-12s  %-19s  %-16s  %7s  %4s  %7s  %7s  %11s  %9s  %s\n", "ID", "ENDED (UTC)", "JOB",
-                "PID", "RANK", "STATUS", "RAN", "DEVICE PEAK", "HOST PEAK", "FAILURE");
+    if (is_first) {
+        colour_print(out, COLOUR_BOLD, "%-12s  %-19s  %-16s  %7s  %4s  %7s  %7s  %11s  %9s  %s", "ID",
+                     "ENDED (UTC)", "JOB", "PID", "RANK", "STATUS", "RAN", "DEVICE PEAK", "HOST PEAK",
+                     "FAILURE");
+        fputc('\n', out);
+    }
     print_id_and_time(out, record);
     fprintf(out, "  %-16s  %7s  %4s  %7s  %7s  %11s  %9s", name, number_of(process, "pid").text,
             number_of(process, "rank").text, status.text, ran.text, size_of(memory, "peak_bytes").text,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/colour.h"
 #include "base/text.h"
 #include "report/stack_text.h"
 #include "report/steps_report.h"
@@ -61,8 +62,9 @@ void memory_text_top(FILE *out, const cJSON *processes, int most_rows)
     bool has_partial = false;
     char devices[32];
 
-    fprintf(out, "%8s %-16s %-12s %11s %10s %9s %9s %8s  %s\n", "PID", "COMMAND", "DEVICE", "MEMORY ",
-            "PINNED", "CALLS/S", "ERRORS/S", "PAYS", "POD");
+    colour_print(out, COLOUR_BOLD, "%8s %-16s %-12s %11s %10s %9s %9s %8s  %s", "PID", "COMMAND", "DEVICE",
+                 "MEMORY ", "PINNED", "CALLS/S", "ERRORS/S", "PAYS", "POD");
+    fputc('\n', out);
     cJSON_ArrayForEach (process, processes) {
         if (most_rows-- <= 0)
             break;
