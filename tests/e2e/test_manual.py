@@ -101,7 +101,7 @@ def test_the_reference_has_every_command_and_every_flag_of_run():
 def test_every_section_with_a_screen_has_a_test():
     tests = "".join(path.read_text() for path in REPOSITORY.glob("tests/*/test_*.py"))
     followed = set(re.findall(r'follow\(\s*\w+,\s*"(.*?)"', tests))
-    for page in README, SYMPTOMS, KUBERNETES:
+    for page in README, SYMPTOMS, KUBERNETES, REPOSITORY / "docs/slurm.md":
         assert {heading for heading, text in sections(page).items() if examples(text)} <= followed
 
 
