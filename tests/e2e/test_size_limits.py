@@ -1,4 +1,4 @@
-"""Each input's limit, as docs/reference/security.md states it: the excess is refused, or cut off with a warning."""
+"""Each limit of docs/reference/security.md: the excess is refused, or cut off with a warning."""
 
 import gzip
 import json
