@@ -94,8 +94,10 @@ def test_a_mistyped_setting_gets_a_suggestion(tmp_path):
 
 
 def test_only_a_terminal_gets_colour_and_a_job_cannot_add_any(node):
-    steps = ["name=\x1b[2Jx", "probed", "init", "err=\x1b[35mpink\x1b]0;title\x07", *FAULT]
-    assert node.run_under_agent(["--escalate", "off"], [JOB, *steps]).finish() == FAILED
+    program = node.directory / "\x1b[2Jx"
+    program.symlink_to(JOB)
+    steps = ["probed", "init", "err=\x1b[35mpink\x1b]0;title\x07", *FAULT]
+    assert node.run_under_agent(["--escalate", "off"], [program, *steps]).finish() == FAILED
     store = ["--state-dir", node.state]
 
     def without_age(text):

@@ -43,6 +43,7 @@ def shared_cluster():
 def slurm(shared_cluster):
     """No test may leave a node drained, as a failed epilog would."""
     yield shared_cluster
+    shared_cluster.run("scancel", "--partition=all")
     shared_cluster.await_idle()
 
 
@@ -159,7 +160,9 @@ def test_a_job_that_succeeds_gets_nothing(slurm):
 
 
 def test_a_job_cannot_claim_anothers_id_and_is_not_told_of_its_neighbour(slurm):
-    holds = [slurm.job, "name=bobs-secret", "probed", "init", f"alloc={3584 * MIB}", "wait"]
+    program = slurm.directory / "bobs-secret"
+    program.symlink_to(slurm.job)
+    holds = [program, "probed", "init", f"alloc={3584 * MIB}", "wait"]
     neighbour = slurm.start_as("bob", "srun", "--nodelist=gpu-1", "--unbuffered", *holds).expect("waiting")
     bobs = slurm.latest_job()
     claims = ["env", f"SLURM_JOB_ID={bobs}", f"SLURM_JOBID={bobs}"]
