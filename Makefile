@@ -27,8 +27,11 @@ DECODER := $(if $(filter x86_64,$(ARCH)),-lZydis)
 STATIC_LIBRARIES := -liberty -l:libinih.a -l:libunistring.a -l:libarchive.a -l:liblzma.a -l:libzstd.a -l:libbz2.a \
 	-l:liblz4.a -l:libnettle.a
 LIBRARIES = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(STATIC_LIBRARIES) $(DECODER) -pthread
-BPF_FLAGS := -g -O2 -target bpf -mcpu=v3 -D__TARGET_ARCH_$(if $(filter aarch64,$(ARCH)),arm64,x86) -Wall -Wextra \
+# Every function that is not marked otherwise is inlined, so that the depths of calls do not depend on the compiler.
+BPF_FLAGS := -g -O2 -target bpf -mcpu=v3 -mllvm -inline-threshold=10000 -D__TARGET_ARCH_$(if $(filter aarch64,$(ARCH)),arm64,x86) -Wall -Wextra \
 	-Werror -Wno-unused-parameter -Ivmlinux -idirafter /usr/include/$(shell uname -m)-linux-gnu
+# With this instruction set, an atomic operation that an older kernel lacks does not compile.
+BASIC_BPF_FLAGS := -DBASIC_BPF -mcpu=v2
 
 # The folders of user/, lowest first. A folder may include only itself and those before it; `make lint` checks that.
 FOLDERS := base arch vendor detect format kernel target ranks probe marks escalate incident verdict store report \
@@ -54,8 +57,18 @@ $(BUILD)/bpf/%.o: bpf/%.c $(wildcard bpf/*.h bpf/*/*.h vmlinux/*.h)
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -c $< -o $@
 
-$(SKELETON): $(BPF_SOURCES:%.c=$(BUILD)/%.o)
+# The same sources for older kernels; see bpf/portable.h.
+$(BUILD)/bpf/basic/%.o: bpf/%.c $(wildcard bpf/*.h bpf/*/*.h vmlinux/*.h)
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) $(BASIC_BPF_FLAGS) -c $< -o $@
+
+$(BUILD)/bpf/basic_programs.skel.h: $(BPF_SOURCES:bpf/%.c=$(BUILD)/bpf/basic/%.o)
+	$(BPFTOOL) gen object $(@D)/basic_programs.o $^
+	$(BPFTOOL) gen skeleton $(@D)/basic_programs.o name basic_programs > $@
+
+$(SKELETON): $(BPF_SOURCES:%.c=$(BUILD)/%.o) | $(BUILD)/bpf/basic_programs.skel.h
 	$(BPFTOOL) gen object $(@D)/programs.o $^
+	python3 tests/check_call_depths.py $(@D)/programs.o $(@D)/basic_programs.o
 	$(BPFTOOL) gen skeleton $(@D)/programs.o name programs > $@
 
 $(BUILD)/user/%.o: user/%.c | $(SKELETON)
@@ -108,6 +121,7 @@ lint: ## The order of includes, clang-format, clang-tidy, ruff and shellcheck
 	echo $(filter user/%.c tests/%.c,$(C_FILES)) | tr ' ' '\n' | \
 		xargs -P $$(nproc) -I FILE clang-tidy --quiet FILE -- $(SOURCE_FLAGS) $(CUDA_HEADERS)
 	clang-tidy --quiet $(BPF_SOURCES) -- $(BPF_FLAGS)
+	clang-tidy --quiet bpf/portable.bpf.c -- $(BPF_FLAGS) $(BASIC_BPF_FLAGS)
 	$(RUFF) check tests
 	$(RUFF) format --check tests
 	shellcheck .ci/run tests/*.sh tests/*/*.sh deploy/*.sh deploy/dist/*.sh deploy/debian/* \

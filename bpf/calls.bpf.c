@@ -25,8 +25,8 @@ static void init_succeeded(struct process_state *state, struct call *call, __u64
             state->device = (__u32)call->args[i] + 1;
     if (spec.kind != CALL_CONTEXT_OPEN)
         return;
-    context_opened(state, call);
-    failure_note_success(state);
+    context_opened();
+    failure_note_success();
     if (!state->failed_alloc.size)
         state->failed_alloc.is_unresolved = 0;
 }
@@ -46,10 +46,10 @@ static __always_inline void call_failed(struct pt_regs *regs, struct process_sta
     if (spec.flags & CALL_LOG_FOLLOWS && code != NOT_INITIALIZED)
         return;
 
-    __u32 kind = failure_of_result(state, spec.cookie, code);
+    __u32 kind = failure_of_result(spec.cookie, code);
 
     if (kind != NO_EVENT)
-        report_call(regs, kind, spec.cookie, code, 0);
+        report_call(kind, spec.cookie, code, 0);
 }
 
 static __always_inline void query_ended(struct call *call, union call_spec spec, __s32 code)
@@ -65,7 +65,7 @@ static __always_inline void query_ended(struct call *call, union call_spec spec,
 static __always_inline void count_call(struct process_state *state, union call_spec spec)
 {
     if (spec.api < MAX_APIS)
-        __sync_fetch_and_add(&state->calls[CHECKED(spec.api, MAX_APIS)], 1);
+        atomic_add(&state->calls[CHECKED(spec.api, MAX_APIS)], 1);
 }
 
 /* Monitoring threads ask how much memory is free, which says nothing of the job's progress. */
@@ -76,8 +76,7 @@ static __always_inline bool is_work(union call_spec spec)
 
 static struct call *call_of_thread(void)
 {
-    struct call *call =
-        bpf_task_storage_get(&calls, bpf_get_current_task_btf(), NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    struct call *call = thread_row_add(calls);
 
     if (!call)
         count_loss(LOSS_CALL_STORAGE);
@@ -133,11 +132,11 @@ static __always_inline void call_begins(struct pt_regs *regs, struct process_sta
     call->args[4] = PT_REGS_PARM5(regs);
     /* Memory leaves the ledger at the call's entry: by its return another thread may have the address. */
     if (spec.kind == CALL_UNMAP)
-        call->site = site_of_call(regs, state, spec.stack_words);
+        call->site = site_of_call(regs, spec.stack_words);
     if (spec.kind == CALL_FREE || spec.kind == CALL_UNMAP)
-        ledger_call_begins(state, call);
+        ledger_call_begins();
     else if (spec.kind == CALL_CONTEXT_CLOSE)
-        context_closes(state, call);
+        context_closes();
 }
 
 static __always_inline void call_without_result(struct pt_regs *regs, struct process_state *state,
@@ -155,7 +154,7 @@ static __always_inline void call_without_result(struct pt_regs *regs, struct pro
     __u32 kind = failure_of_lookup(state, spec.cookie, code, RETURN_ADDRESS(regs, spec.stack_words));
 
     if (kind != NO_EVENT)
-        report_call(regs, kind, spec.cookie, code, 0);
+        report_call(kind, spec.cookie, code, 0);
 }
 
 static __always_inline struct process_state *state_of_caller(union call_spec spec)
@@ -175,7 +174,7 @@ SEC("uprobe")
 int on_call(struct pt_regs *regs)
 {
     __u64 began = bpf_ktime_get_ns();
-    union call_spec spec = {.cookie = bpf_get_attach_cookie(regs)};
+    union call_spec spec = {.cookie = probe_cookie(regs)};
     struct process_state *state = state_of_caller(spec);
     struct call *call = state ? call_of_thread() : NULL;
 
@@ -218,21 +217,21 @@ static void call_ended(struct pt_regs *regs, struct process_state *state, struct
     count_call(state, spec);
     call->counts.work += !code && is_work(spec);
     if (moves_memory(spec))
-        __sync_fetch_and_add(&state->memory.driver_ns, now - call->since_ns);
+        atomic_add(&state->memory.driver_ns, now - call->since_ns);
     if (is_out_of_memory || spec.kind == CALL_DUMP_ON ||
         (moves_memory(spec) && spec.kind != CALL_UNMAP && !code))
-        call->site = site_of_call(regs, state, moment);
+        call->site = site_of_call(regs, moment);
     if (spec.kind == CALL_ALLOC && !code && state->was_reset)
-        failure_note_success(state);
+        failure_note_success();
 
     if (is_out_of_memory)
-        ledger_alloc_failed(state, call, code);
+        ledger_alloc_failed(code);
     else if (spec.kind == CALL_DUMP_ON || spec.kind == CALL_DUMP_OFF || spec.kind == CALL_DUMP_OWNER_END)
-        overflow_switched(state, call, code);
+        overflow_switched(code);
     else if (spec.kind == CALL_NAMING)
         launch_kernel_named(state, code ? NULL : call);
     else if (call_changes_ledger(spec.kind) || spec.kind == CALL_CAPACITY)
-        ledger_call_ended(state, call, code);
+        ledger_call_ended(code);
     else if (code)
         return;
     else if (call_is_startup(spec.kind))
@@ -264,7 +263,7 @@ static __always_inline void wait_ended(struct pt_regs *regs, struct process_stat
     if (code)
         return;
     if (state->was_reset)
-        failure_note_success(state);
+        failure_note_success();
     if (spec.flags & CALL_RECORDED)
         launch_wait_succeeded(state, call);
     if (spec.flags & CALL_SAMPLED)
@@ -310,7 +309,7 @@ static __always_inline void take_result(struct pt_regs *regs, union call_spec sp
     if (code)
         call_failed(regs, state, spec, code);
     else if (spec.kind == CALL_ALLOC && is_sample_wanted(pid, site))
-        report_call(regs, EVENT_ALLOC_SAMPLE, spec.cookie, 0, site);
+        report_call(EVENT_ALLOC_SAMPLE, spec.cookie, 0, site);
 }
 
 /* Also the program of the probes with CALL_AT_RESULT, which are no return probes. */

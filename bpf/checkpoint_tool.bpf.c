@@ -26,7 +26,7 @@ struct word {
 };
 
 /* These two are global, so that each loop is verified once. */
-__noinline int checkpoint_tool_read_word(struct word *word)
+VERIFIED_ONCE int checkpoint_tool_read_word(struct word *word)
 {
     char bytes[WORD_BYTES] = {};
 
@@ -78,7 +78,7 @@ struct reading {
 };
 
 /* Returns whether to read on. */
-__noinline int checkpoint_tool_read_next(struct reading *reading)
+VERIFIED_ONCE int checkpoint_tool_read_next(struct reading *reading)
 {
     if (!reading)
         return 0;

@@ -16,27 +16,20 @@ static struct context *context_at(struct process_state *state, __u64 slot)
     return slot < MAX_CONTEXTS ? &state->contexts[CHECKED(slot, MAX_CONTEXTS)] : NULL;
 }
 
-/* Returns the account of the device that the call's arguments name. */
-__hidden __u32 call_account(struct call *call)
+__noinline __u32 context_find(__u64 handle)
 {
-    __u64 index = spec_of(call).device_arg;
-    __u32 device = index < CALL_ARGS ? call->args[CHECKED(index, CALL_ARGS)] : ACCOUNT_UNKNOWN;
+    struct process_state *state = current_state();
 
-    return device < MAX_DEVICES ? device : ACCOUNT_UNKNOWN;
-}
-
-__noinline __u32 context_find(struct process_state *state, __u64 handle)
-{
     for (__u32 slot = 0; state && handle && slot < MAX_CONTEXTS; slot++)
         if (state->contexts[slot].handle == handle || state->contexts[slot].alias == handle)
             return slot;
     return NO_SLOT;
 }
 
-__noinline __u32 context_claim(struct process_state *state, __u64 handle)
+VERIFIED_ONCE __u32 context_claim(struct process_state *state, __u64 handle)
 {
     for (__u32 slot = MAX_DEVICES; state && slot < MAX_CONTEXTS; slot++)
-        if (!__sync_val_compare_and_swap(&state->contexts[slot].handle, 0, handle))
+        if (!state->contexts[slot].handle && !atomic_set_if_zero(&state->contexts[slot].handle, handle))
             return slot;
     return NO_SLOT;
 }
@@ -61,12 +54,15 @@ static void open_primary(struct process_state *state, __u32 device, __s32 retain
     if (!context)
         return;
     context->account = device;
-    __sync_fetch_and_add(&context->retains, retains);
-    __sync_fetch_and_or(&state->open_contexts, 1ULL << device);
+    atomic_add(&context->retains, retains);
+    atomic_or(&state->open_contexts, 1ULL << device);
 }
 
-__noinline int context_opened(struct process_state *state, struct call *call)
+__noinline int context_opened(void)
 {
+    struct process_state *state = current_state();
+    struct call *call = thread_row(calls);
+
     if (!state || !call)
         return 0;
 
@@ -91,7 +87,7 @@ __noinline int context_opened(struct process_state *state, struct call *call)
     context->account = account;
     context->borrows = !!(spec.flags & CALL_BORROWS);
     if (!context->borrows)
-        __sync_fetch_and_or(&state->open_contexts, 1ULL << slot);
+        atomic_or(&state->open_contexts, 1ULL << slot);
     return ledger_use_account(state, account);
 }
 
@@ -102,11 +98,11 @@ static __always_inline void tear_down(struct process_state *state, struct call *
         (struct range){.time_ns = call->since_ns, .owner = {context->account, slot + 1, context->generation}};
     context->generation++;
     state->was_reset = !!state->faulted;
-    ledger_add_bytes(state, context->account, -__sync_lock_test_and_set(&context->device_bytes, 0));
-    ledger_add_bytes(state, ACCOUNT_PINNED, -__sync_lock_test_and_set(&context->pinned_bytes, 0));
-    __sync_fetch_and_add(&state->blocks, -__sync_lock_test_and_set(&context->blocks, 0));
-    record_range(state, &call->range, RECORD_TEARDOWN);
-    __sync_fetch_and_add(&teardowns, 1);
+    ledger_add_bytes(context->account, -atomic_exchange(&context->device_bytes, 0));
+    ledger_add_bytes(ACCOUNT_PINNED, -atomic_exchange(&context->pinned_bytes, 0));
+    atomic_add(&state->blocks, -atomic_exchange(&context->blocks, 0));
+    record_range(RECORD_TEARDOWN);
+    atomic_add(&teardowns, 1);
 }
 
 /* Inline, because a chain of BPF calls can have only eight frames. */
@@ -116,7 +112,7 @@ static __always_inline int close_slot(struct process_state *state, struct call *
 
     if (!context || (flags & CALL_PRIMARY && slot >= MAX_DEVICES))
         return 0;
-    if (!(flags & CALL_EMPTIES) && __sync_fetch_and_add(&context->retains, -1) > 1)
+    if (!(flags & CALL_EMPTIES) && atomic_fetch_add(&context->retains, -1) > 1)
         return 0;
     tear_down(state, call, context, slot);
     if (flags & CALL_PRIMARY && flags & CALL_EMPTIES && !(flags & CALL_FORGETS))
@@ -124,7 +120,7 @@ static __always_inline int close_slot(struct process_state *state, struct call *
     if ((__u8)call->contexts == slot + 1)
         select_slot(state, call, slot, flags & CALL_POPS);
     context->retains = 0;
-    __sync_fetch_and_and(&state->open_contexts, ~(1ULL << slot));
+    atomic_and(&state->open_contexts, ~(1ULL << slot));
     /* A primary context keeps its handle, because it may still be some thread's current context. */
     if (slot >= MAX_DEVICES)
         context->handle = 0;
@@ -132,13 +128,16 @@ static __always_inline int close_slot(struct process_state *state, struct call *
     return 0;
 }
 
-__noinline int context_closes(struct process_state *state, struct call *call)
+__noinline int context_closes(void)
 {
+    struct process_state *state = current_state();
+    struct call *call = thread_row(calls);
+
     if (!state || !call || !(spec_of(call).flags & (CALL_PRIMARY | CALL_EMPTIES)))
         return 0;
 
     __u32 flags = spec_of(call).flags;
-    __u32 slot = flags & CALL_PRIMARY ? call_account(call) : context_find(state, call->args[0]);
+    __u32 slot = flags & CALL_PRIMARY ? call_account(call) : context_find(call->args[0]);
 
     return close_slot(state, call, slot, flags);
 }
@@ -162,8 +161,11 @@ static __always_inline int open_green(struct process_state *state, struct call *
 
 /* A green context retains its device's primary context for as long as it lasts, and has no memory of its own.
  */
-__noinline int context_green_call_succeeded(struct process_state *state, struct call *call)
+__noinline int context_green_call_succeeded(void)
 {
+    struct process_state *state = current_state();
+    struct call *call = thread_row(calls);
+
     if (!state || !call)
         return 0;
 
@@ -173,7 +175,7 @@ __noinline int context_green_call_succeeded(struct process_state *state, struct 
         return open_green(state, call);
 
     __u64 handle = kind == CALL_GREEN_ALIAS ? call->args[1] : call->args[0];
-    struct context *context = context_at(state, context_find(state, handle));
+    struct context *context = context_at(state, context_find(handle));
 
     if (!context || !context->borrows)
         return 0;
@@ -189,11 +191,11 @@ __noinline int context_green_call_succeeded(struct process_state *state, struct 
     return close_slot(state, call, device, CALL_PRIMARY);
 }
 
-__noinline int context_switched(struct process_state *state, struct call *call, __u32 flags, __u64 handle)
+VERIFIED_ONCE int context_switched(struct process_state *state, struct call *call, __u32 flags, __u64 handle)
 {
     if (!state || !call)
         return 0;
-    select_slot(state, call, context_find(state, handle), flags);
+    select_slot(state, call, context_find(handle), flags);
     return 0;
 }
 
@@ -214,22 +216,25 @@ static __u32 current_slot(struct process_state *state, struct call *call)
     return NO_SLOT;
 }
 
-__noinline __u32 context_current_account(struct process_state *state, struct call *call)
+VERIFIED_ONCE __u32 context_current_account(struct process_state *state, struct call *call)
 {
     struct context *context = state && call ? context_at(state, current_slot(state, call)) : NULL;
 
     return context ? context->account : ACCOUNT_UNKNOWN;
 }
 
-__noinline __u32 context_account(struct process_state *state, __u64 handle)
+VERIFIED_ONCE __u32 context_account(struct process_state *state, __u64 handle)
 {
-    struct context *context = state ? context_at(state, context_find(state, handle)) : NULL;
+    struct context *context = state ? context_at(state, context_find(handle)) : NULL;
 
     return context ? context->account : ACCOUNT_UNKNOWN;
 }
 
-__noinline int context_find_owner(struct process_state *state, struct call *call)
+__noinline int context_find_owner(void)
 {
+    struct process_state *state = current_state();
+    struct call *call = thread_row(calls);
+
     if (!state || !call)
         return 0;
 

@@ -70,7 +70,7 @@ static __u32 relation(struct task_struct *sender, struct task_struct *task, bool
 }
 
 /* The OOM killer sends its signal before anything is freed, so the full cgroup is still at its limit. */
-__noinline int find_full_cgroup(struct event_header *event, __u64 address)
+VERIFIED_ONCE int find_full_cgroup(struct event_header *event, __u64 address)
 {
     struct task_struct *task = (void *)address;
 

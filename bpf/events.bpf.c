@@ -3,10 +3,10 @@
 
 __u64 losses[LOSS_KINDS] = {};
 
-__hidden int count_loss(__u32 cause)
+__noinline int count_loss(__u32 cause)
 {
     if (cause < LOSS_KINDS)
-        __sync_fetch_and_add(&losses[CHECKED(cause, LOSS_KINDS)], 1);
+        atomic_add(&losses[CHECKED(cause, LOSS_KINDS)], 1);
     return 0;
 }
 
@@ -32,7 +32,7 @@ __hidden int event_send(struct event_header *event)
     return 0;
 }
 
-__hidden int event_send_about(__u32 kind, __s32 code, __u64 address)
+__noinline int event_send_about(__u32 kind, __s32 code, __u64 address)
 {
     struct event_header *event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
 
@@ -47,8 +47,11 @@ __hidden int event_send_about(__u32 kind, __s32 code, __u64 address)
 
 static __u32 run_state_of(struct task_struct *task)
 {
-    return run_state_from(BPF_CORE_READ(task, __state), BPF_CORE_READ(task, flags),
-                          BPF_CORE_READ(task, jobctl));
+    struct task_struct___before_5_14 *old = (void *)task;
+    __u32 state =
+        bpf_core_field_exists(task->__state) ? BPF_CORE_READ(task, __state) : BPF_CORE_READ(old, state);
+
+    return run_state_from(state, BPF_CORE_READ(task, flags), BPF_CORE_READ(task, jobctl));
 }
 
 __hidden int describe_thread(struct thread_state *thread, struct task_struct *task, struct pt_regs *regs)
@@ -76,11 +79,13 @@ __hidden int describe_thread(struct thread_state *thread, struct task_struct *ta
     return 0;
 }
 
-__hidden int snapshot_fill(struct snapshot *snapshot, struct pt_regs *regs, __u64 pages)
+__hidden int snapshot_fill(struct snapshot *snapshot, __u64 pages)
 {
+    struct task_struct *task = (void *)bpf_get_current_task();
+    struct pt_regs *regs = user_registers(task, NULL);
     __u64 base = STACK_COPY_BASE(PT_REGS_SP_CORE(regs));
 
-    describe_thread(&snapshot->thread, (void *)bpf_get_current_task(), regs);
+    describe_thread(&snapshot->thread, task, regs);
     /* Page by page, because one absent page (a guard, the stack's end) fails a whole read. */
     snapshot->stack_base = base;
     for (__u64 page = 0; page < pages; page++)
@@ -89,7 +94,7 @@ __hidden int snapshot_fill(struct snapshot *snapshot, struct pt_regs *regs, __u6
     return 0;
 }
 
-__hidden int anomaly_fill(struct anomaly *anomaly, struct event_header *event, struct pt_regs *regs)
+__hidden int anomaly_fill(struct anomaly *anomaly, struct event_header *event)
 {
     anomaly->header = *event;
     bpf_probe_read_kernel(&anomaly->state, sizeof(anomaly->state),
@@ -99,5 +104,5 @@ __hidden int anomaly_fill(struct anomaly *anomaly, struct event_header *event, s
         describe_mapped_file(&anomaly->file, event->address);
     anomaly->logged.call[0] = '\0';
     python_record(&anomaly->python, event_is_driver_error(event->kind));
-    return snapshot_fill(&anomaly->snapshot, regs, STACK_PAGES);
+    return snapshot_fill(&anomaly->snapshot, STACK_PAGES);
 }

@@ -50,7 +50,7 @@ static int send_frames(struct pt_regs *regs)
 
     event_begin(&event, EVENT_EXCEPTION, (void *)bpf_get_current_task());
 
-    struct anomaly *anomaly = anomaly_reserve(&event, regs);
+    struct anomaly *anomaly = anomaly_reserve(&event);
     if (!anomaly)
         return 0;
     python_record_traceback(&anomaly->python, PT_REGS_PARM3(regs));

@@ -11,13 +11,6 @@
 
 HASH_TABLE(result_formats, struct result_key, struct result_format, MAX_RESULT_FORMATS);
 
-struct {
-    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __type(key, int);
-    __type(value, struct logged_failure);
-} logged_failures SEC(".maps");
-
 /* A va_list of x86-64, the one architecture on which the log is probed. */
 struct va_list_x86 {
     __u32 integer_offset, float_offset;
@@ -30,13 +23,8 @@ struct arguments {
     __u64 on_stack; /* where the rest are */
 };
 
-static struct logged_failure *thread_log(__u64 flags)
-{
-    return bpf_task_storage_get(&logged_failures, bpf_get_current_task_btf(), NULL, flags);
-}
-
 /* Returns the format's argument of that number. */
-__noinline __u64 failure_log_argument(struct arguments *arguments, __u64 cookie, __u32 number)
+VERIFIED_ONCE_OR_INLINE __u64 failure_log_argument(struct arguments *arguments, __u64 cookie, __u32 number)
 {
     union log_spec spec = {.cookie = cookie};
     __u64 place = spec.format_arg + 1;
@@ -98,9 +86,9 @@ static void read_texts(struct log_line *line)
             bpf_probe_read_user_str(line->texts[i], sizeof(line->texts[i]), (void *)line->args[i]);
 }
 
-__noinline int failure_log_keep_line(struct arguments *arguments, __u64 cookie, __u64 format)
+VERIFIED_ONCE int failure_log_keep_line(struct arguments *arguments, __u64 cookie, __u64 format)
 {
-    struct logged_failure *logged = thread_log(BPF_LOCAL_STORAGE_GET_F_CREATE);
+    struct logged_failure *logged = thread_row_add(logged_failures);
 
     if (!logged)
         return count_loss(LOSS_CALL_STORAGE);
@@ -118,9 +106,9 @@ __noinline int failure_log_keep_line(struct arguments *arguments, __u64 cookie, 
     return 0;
 }
 
-__noinline int failure_log_copy(struct logged_failure *copy)
+VERIFIED_ONCE int failure_log_copy(struct logged_failure *copy)
 {
-    struct logged_failure *logged = thread_log(0);
+    struct logged_failure *logged = thread_row(logged_failures);
 
     if (!copy || !logged)
         return 0;
@@ -134,8 +122,8 @@ __noinline int failure_log_copy(struct logged_failure *copy)
 static __always_inline __u32 event_of_failure(struct process_state *state, __u64 cookie, __s32 code,
                                               const char *call, __u32 size)
 {
-    __u32 kind = failure_of_result(state, cookie, code);
-    struct logged_failure *logged = kind == NO_EVENT ? NULL : thread_log(BPF_LOCAL_STORAGE_GET_F_CREATE);
+    __u32 kind = failure_of_result(cookie, code);
+    struct logged_failure *logged = kind == NO_EVENT ? NULL : thread_row_add(logged_failures);
 
     if (logged)
         bpf_probe_read_kernel(logged->call, size, call);
@@ -210,7 +198,7 @@ int on_log(struct pt_regs *regs)
 {
     struct line_read read = {.kind = NO_EVENT};
 
-    read_line(regs, bpf_get_attach_cookie(regs), &read);
+    read_line(regs, probe_cookie(regs), &read);
     if (!read.cookie)
         return 0;
 
@@ -218,9 +206,9 @@ int on_log(struct pt_regs *regs)
 
     call.flags |= CALL_LOGGED;
     if (read.kind != NO_EVENT)
-        report_call(regs, read.kind, call.cookie, read.code, 0);
+        report_call(read.kind, call.cookie, read.code, 0);
 
-    struct logged_failure *logged = thread_log(0);
+    struct logged_failure *logged = thread_row(logged_failures);
 
     for (int i = 0; logged && i < LOG_LINES; i++)
         logged->lines[i].time_ns = 0;

@@ -31,7 +31,7 @@ static bool is_new_fault(struct process_state *state, __s32 code)
     __u64 fault = (__u64)state->recoveries << 32 | (__u32)code;
 
     for (int i = 0; i < MAX_FAULTS; i++) {
-        __u64 before = state->faults[i] ?: __sync_val_compare_and_swap(&state->faults[i], 0, fault);
+        __u64 before = state->faults[i] ?: atomic_set_if_zero(&state->faults[i], fault);
         if (!before || before == fault)
             return !before;
     }
@@ -58,8 +58,9 @@ static __u32 mismatch(struct process_state *state)
     return EVENT_MISMATCH;
 }
 
-__noinline __u32 failure_of_result(struct process_state *state, __u64 cookie, __s32 code)
+__noinline __u32 failure_of_result(__u64 cookie, __s32 code)
 {
+    struct process_state *state = current_state();
     union call_spec spec = {.cookie = cookie};
     __u32 class = failure_classify(cookie, code);
 
@@ -76,7 +77,7 @@ __noinline __u32 failure_of_result(struct process_state *state, __u64 cookie, __
     return state->failed_inits++ < MAX_FAILED_INITS ? EVENT_INIT_FAILED : NO_EVENT;
 }
 
-__noinline __u32 failure_of_lookup(struct process_state *state, __u64 cookie, __s32 code, __u64 caller)
+VERIFIED_ONCE __u32 failure_of_lookup(struct process_state *state, __u64 cookie, __s32 code, __u64 caller)
 {
     __u32 class = failure_classify(cookie, code);
 
@@ -102,7 +103,7 @@ __noinline __u32 failure_of_lookup(struct process_state *state, __u64 cookie, __
     return EVENT_ERROR_NAMED;
 }
 
-__noinline int failure_disprove(struct process_state *state)
+VERIFIED_ONCE int failure_disprove(struct process_state *state)
 {
     if (!state || state->disproved_ns > state->named_error_ns)
         return 0;
@@ -111,9 +112,11 @@ __noinline int failure_disprove(struct process_state *state)
 }
 
 /* A success counts as a recovery only after a teardown. Before that, it may be on another device. */
-__noinline int failure_note_success(struct process_state *state)
+__noinline int failure_note_success(void)
 {
-    if (!state || !state->was_reset || !__sync_lock_test_and_set(&state->faulted, 0))
+    struct process_state *state = current_state();
+
+    if (!state || !state->was_reset || !atomic_exchange(&state->faulted, 0))
         return 0;
     state->was_reset = 0;
     state->recoveries += state->recoveries < MAX_RECOVERIES;
@@ -125,10 +128,10 @@ static bool mark_faulted(__u32 pid)
 {
     struct process_state *state = bpf_map_lookup_elem(&processes, &pid);
 
-    return state && !__sync_lock_test_and_set(&state->faulted, 1);
+    return state && !atomic_exchange(&state->faulted, 1);
 }
 
-__hidden int report_call(struct pt_regs *regs, __u32 kind, __u64 cookie, __s32 code, __u64 site)
+__noinline int report_call(__u32 kind, __u64 cookie, __s32 code, __u64 site)
 {
     union call_spec spec = {.cookie = cookie};
     struct event_header event;
@@ -140,7 +143,7 @@ __hidden int report_call(struct pt_regs *regs, __u32 kind, __u64 cookie, __s32 c
     event.flags = spec.flags & CALL_LOGGED ? FROM_LOG : 0;
 
     bool may_hold = kind == EVENT_FAULT && mark_faulted(event.ids.pid);
-    struct anomaly *anomaly = anomaly_reserve(&event, regs);
+    struct anomaly *anomaly = anomaly_reserve(&event);
 
     if (!anomaly)
         return 0;

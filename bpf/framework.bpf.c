@@ -58,7 +58,7 @@ static int pool_alloc_failed(struct pt_regs *regs, struct process_state *state, 
     failed_alloc->pool_size = PT_REGS_PARM1(regs);
     failed_alloc->pool_allocated = PT_REGS_PARM2(regs);
     failed_alloc->pool_reserved = PT_REGS_PARM3(regs);
-    return ledger_report_failed_alloc(state);
+    return ledger_report_failed_alloc();
 }
 
 static int watchdog_fired(struct process_state *state)
@@ -84,9 +84,8 @@ __hidden int framework_called(struct pt_regs *regs, struct process_state *state,
         return 0;
 
     /* A tensor is freed wherever its last reference happens to go, so the stack of a free is of no use. */
-    __u64 site = kind == CALL_TENSOR && (__s64)PT_REGS_PARM2(regs) < 0
-                     ? 0
-                     : site_of_call(regs, state, spec.stack_words);
+    __u64 site =
+        kind == CALL_TENSOR && (__s64)PT_REGS_PARM2(regs) < 0 ? 0 : site_of_call(regs, spec.stack_words);
 
     return kind == CALL_TENSOR ? tensor_changed(regs, state, site) : pool_alloc_failed(regs, state, site);
 }

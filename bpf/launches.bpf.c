@@ -11,7 +11,7 @@ static __u32 count_replay(const struct scoped_key *key)
     __u32 *count = bpf_map_lookup_elem(&replays, key);
 
     if (count)
-        return __sync_fetch_and_add(count, 1) + 1;
+        return atomic_fetch_add(count, 1) + 1;
     return bpf_map_update_elem(&replays, key, &(__u32){1}, BPF_NOEXIST) ? count_loss(LOSS_NAME_TABLE) : 1;
 }
 
@@ -63,7 +63,7 @@ __hidden int launch_entered(struct pt_regs *regs, struct process_state *state, s
         (state->named_error_ns && state->named_error_progress == state->progress && spec.kind != CALL_SYNC))
         return 0;
 
-    __u64 place = __sync_fetch_and_add(&ring->count, 1);
+    __u64 place = atomic_fetch_add(&ring->count, 1);
     struct launch_entry *launch = &ring->items[place % RECORDED_LAUNCHES];
 
     *launch = (struct launch_entry){.handle = key.value, .api = spec.api, .form = form};
@@ -77,14 +77,14 @@ __hidden int launch_entered(struct pt_regs *regs, struct process_state *state, s
         call->launches_at_wait = ring->launches;
         return 0;
     }
-    __sync_fetch_and_add(&ring->launches, 1);
+    atomic_add(&ring->launches, 1);
     if (form == FORM_GRAPH)
         launch->replay = count_replay(&key);
     read_shape(launch, regs, spec.stack_words);
     return 0;
 }
 
-__noinline int launch_wait_succeeded(struct process_state *state, struct call *call)
+VERIFIED_ONCE int launch_wait_succeeded(struct process_state *state, struct call *call)
 {
     if (!state || !call || !call->wait)
         return 0;
@@ -100,7 +100,7 @@ __noinline int launch_wait_succeeded(struct process_state *state, struct call *c
     return 0;
 }
 
-__noinline int launch_kernel_named(struct process_state *state, struct call *call)
+VERIFIED_ONCE int launch_kernel_named(struct process_state *state, struct call *call)
 {
     static const struct kernel_name blank = {};
 

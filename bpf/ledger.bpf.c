@@ -25,8 +25,9 @@ static void gauge_add(struct gauge *gauge, __s64 bytes)
         gauge->floor = gauge->live;
         gauge->window = now;
     }
+    atomic_add(&gauge->live, bytes);
 
-    __s64 live = __sync_fetch_and_add(&gauge->live, bytes) + bytes;
+    __s64 live = gauge->live;
     if (live < gauge->floor)
         gauge->floor = live;
 }
@@ -36,8 +37,9 @@ static struct account *account_at(struct process_state *state, __u64 index)
     return state && index < ACCOUNTS ? &state->accounts[CHECKED(index, ACCOUNTS)] : NULL;
 }
 
-__noinline int ledger_add_bytes(struct process_state *state, __u32 index, __s64 bytes)
+__noinline int ledger_add_bytes(__u32 index, __s64 bytes)
 {
+    struct process_state *state = current_state();
     struct account *account = account_at(state, index);
 
     if (!account)
@@ -45,18 +47,19 @@ __noinline int ledger_add_bytes(struct process_state *state, __u32 index, __s64 
     gauge_add(&account->bytes, bytes);
     if (index == ACCOUNT_PINNED)
         return 0;
+    atomic_add(&state->memory.live_bytes, bytes);
 
-    __s64 live = __sync_fetch_and_add(&state->memory.live_bytes, bytes) + bytes;
+    __s64 live = state->memory.live_bytes;
     if (live > state->memory.peak_bytes)
         state->memory.peak_bytes = live;
     return 0;
 }
 
-__noinline int ledger_use_account(struct process_state *state, __u32 index)
+VERIFIED_ONCE int ledger_use_account(struct process_state *state, __u32 index)
 {
     struct account *account = account_at(state, index);
 
-    if (account && !account->is_used && !__sync_lock_test_and_set(&account->is_used, 1))
+    if (account && !account->is_used && !atomic_exchange(&account->is_used, 1))
         event_send_plain(EVENT_ACCOUNT_USED, (__s32)index);
     return 0;
 }
@@ -76,7 +79,7 @@ static bool is_live(struct process_state *state, const struct range *range)
 }
 
 /* Adds the range to every total, or with a sign of -1 subtracts it. */
-__noinline int ledger_count(struct process_state *state, struct range *range, __s64 sign)
+VERIFIED_ONCE int ledger_count(struct process_state *state, struct range *range, __s64 sign)
 {
     static const struct site_row blank = {};
 
@@ -88,13 +91,12 @@ __noinline int ledger_count(struct process_state *state, struct range *range, __
     struct site_row *row = bpf_map_lookup_elem(&site_rows, &key);
     __s64 bytes = sign * (__s64)range->size;
 
-    ledger_add_bytes(state, range->owner.account, bytes);
+    ledger_add_bytes(range->owner.account, bytes);
     if (context) {
-        __sync_fetch_and_add(key.account == ACCOUNT_PINNED ? &context->pinned_bytes : &context->device_bytes,
-                             bytes);
-        __sync_fetch_and_add(&context->blocks, sign);
+        atomic_add(key.account == ACCOUNT_PINNED ? &context->pinned_bytes : &context->device_bytes, bytes);
+        atomic_add(&context->blocks, sign);
     }
-    __sync_fetch_and_add(&state->blocks, sign);
+    atomic_add(&state->blocks, sign);
     if (!row && sign > 0) {
         bpf_map_update_elem(&site_rows, &key, &blank, BPF_NOEXIST);
         if (!(row = bpf_map_lookup_elem(&site_rows, &key)))
@@ -105,9 +107,9 @@ __noinline int ledger_count(struct process_state *state, struct range *range, __
     if (row->generation != range->owner.generation)
         *row = (struct site_row){.generation = range->owner.generation};
     gauge_add(&row->bytes, bytes);
-    __sync_fetch_and_add(&row->blocks, sign);
+    atomic_add(&row->blocks, sign);
     if (sign > 0)
-        __sync_fetch_and_add(&row->allocs, 1);
+        atomic_add(&row->allocs, 1);
     return 0;
 }
 
@@ -116,17 +118,22 @@ static struct range_key key_of(struct process_state *state, __u64 address, __u64
     return (struct range_key){state->process_key, address, flags & (CALL_HANDLE | CALL_MAPPING)};
 }
 
-__noinline int ledger_insert(struct process_state *state, struct range *range)
+/* Adds the range of the thread's call. */
+__noinline int ledger_insert(void)
 {
-    if (!state || !range)
+    struct process_state *state = current_state();
+    struct call *call = thread_row(calls);
+
+    if (!state || !call)
         return 0;
 
+    struct range *range = &call->range;
     struct range_key key = key_of(state, range->address, range->flags);
     struct range *stale = bpf_map_lookup_elem(&ranges, &key);
     bool counts = !(range->flags & CALL_MAPPING);
 
     if (stale && counts && is_live(state, stale)) {
-        __sync_fetch_and_add(&state->memory.unmatched, 1);
+        atomic_add(&state->memory.unmatched, 1);
         ledger_count(state, stale, -1);
     }
     if (state->blocks >= settings.max_blocks ||
@@ -149,7 +156,7 @@ static void drop_reference(struct process_state *state, struct call *call, __u64
 
     call->range.size = 0;
     call->was_known = range && range->time_ns <= made_by && is_live(state, range);
-    if (!range || !call->was_known || __sync_fetch_and_add(&range->references, -1) > 1)
+    if (!range || !call->was_known || atomic_fetch_add(&range->references, -1) > 1)
         return;
     call->range = *range;
     bpf_map_delete_elem(&ranges, &key);
@@ -162,10 +169,10 @@ static void add_reference(struct process_state *state, __u64 address, __u32 flag
     struct range *range = bpf_map_lookup_elem(&ranges, &key);
 
     if (range)
-        __sync_fetch_and_add(&range->references, 1);
+        atomic_add(&range->references, 1);
 }
 
-__noinline int ledger_flag_dump_buffer(struct process_state *state, __u64 address)
+VERIFIED_ONCE int ledger_flag_dump_buffer(struct process_state *state, __u64 address)
 {
     if (!state)
         return 0;
@@ -180,7 +187,7 @@ __noinline int ledger_flag_dump_buffer(struct process_state *state, __u64 addres
 
 static void remember_freed(struct process_state *state, struct call *call)
 {
-    struct freed_range *slot = &state->freed[__sync_fetch_and_add(&state->freed_count, 1) % FREED_RANGES];
+    struct freed_range *slot = &state->freed[atomic_fetch_add(&state->freed_count, 1) % FREED_RANGES];
 
     slot->born_ns = call->range.time_ns;
     slot->alloc_site = call->range.site;
@@ -189,15 +196,15 @@ static void remember_freed(struct process_state *state, struct call *call)
     slot->range = call->range;
     if (call->range.flags & CALL_MAPPING)
         return;
-    __sync_fetch_and_add(&state->memory.freed_bytes, call->range.size);
-    record_range(state, &call->range, RECORD_FREE);
+    atomic_add(&state->memory.freed_bytes, call->range.size);
+    record_range(RECORD_FREE);
 }
 
 static void free_ended(struct process_state *state, struct call *call, __s32 code)
 {
     if (code && call->range.size) {
         call->range.references = 1;
-        ledger_insert(state, &call->range);
+        ledger_insert();
     } else if (code && call->was_known) {
         add_reference(state, call->args[0], flags_of(call));
     }
@@ -207,7 +214,7 @@ static void free_ended(struct process_state *state, struct call *call, __s32 cod
     if (!call->was_known && !(flags_of(call) & CALL_HANDLE) &&
         stream_frees_for_graph(state, call, call->args[0]))
         return;
-    __sync_fetch_and_add(&state->memory.frees, 1);
+    atomic_add(&state->memory.frees, 1);
     state->memory.free_runs += !state->is_freeing;
     state->is_freeing = 1;
     if (call->range.size && call->range.flags & CALL_DUMP_BUFFER)
@@ -215,9 +222,9 @@ static void free_ended(struct process_state *state, struct call *call, __s32 cod
     if (call->range.size)
         remember_freed(state, call);
     else if (!call->was_known && flags_of(call) & CALL_HANDLE)
-        __sync_fetch_and_add(&state->memory.unknown_releases, 1);
+        atomic_add(&state->memory.unknown_releases, 1);
     else if (!call->was_known)
-        __sync_fetch_and_add(&state->memory.unmatched, 1);
+        atomic_add(&state->memory.unmatched, 1);
 }
 
 static __u64 narrowed(__u64 value, bool narrow)
@@ -225,11 +232,11 @@ static __u64 narrowed(__u64 value, bool narrow)
     return narrow ? (__u32)value : value;
 }
 
-static __always_inline void find_owner(struct process_state *state, struct call *call)
+static __always_inline void find_owner(struct call *call)
 {
-    __u32 account = stream_account(state, call);
+    __u32 account = stream_account();
 
-    context_find_owner(state, call);
+    context_find_owner();
     if (account != ACCOUNT_UNKNOWN)
         call->range.owner.account = account;
 }
@@ -259,9 +266,9 @@ static void alloc_ended(struct process_state *state, struct call *call)
     range->site = call->site;
     range->references = 1;
     range->flags = flags;
-    find_owner(state, call);
-    __sync_fetch_and_add(&state->memory.allocs, 1);
-    __sync_fetch_and_add(&state->memory.allocated_bytes, range->size);
+    find_owner(call);
+    atomic_add(&state->memory.allocs, 1);
+    atomic_add(&state->memory.allocated_bytes, range->size);
     state->is_freeing = 0;
     /* A program that is refused pinned memory often goes on with memory that is not. */
     if (range->owner.account == state->failed_alloc.account || state->failed_alloc.account == ACCOUNT_PINNED)
@@ -269,8 +276,8 @@ static void alloc_ended(struct process_state *state, struct call *call)
     if (!range->address)
         return;
     ledger_use_account(state, range->owner.account);
-    ledger_insert(state, range);
-    record_range(state, range, RECORD_ALLOC);
+    ledger_insert();
+    record_range(RECORD_ALLOC);
 }
 
 /* A handle's memory lasts until it is both released and unmapped, in either order. */
@@ -283,12 +290,15 @@ static void mapping_added(struct process_state *state, struct call *call)
                                  .flags = CALL_MAPPING};
     call->range.time_ns = bpf_ktime_get_ns();
     add_reference(state, call->args[3], CALL_HANDLE);
-    ledger_insert(state, &call->range);
+    ledger_insert();
 }
 
 /* Returns the mapping's size, or zero if none begins there. */
-__noinline __u64 ledger_unmap(struct process_state *state, struct call *call, __u64 address)
+__noinline __u64 ledger_unmap(__u64 address)
 {
+    struct process_state *state = current_state();
+    struct call *call = thread_row(calls);
+
     if (!state || !call)
         return 0;
 
@@ -296,7 +306,7 @@ __noinline __u64 ledger_unmap(struct process_state *state, struct call *call, __
     struct range *mapping = bpf_map_lookup_elem(&ranges, &key);
 
     if (!mapping) {
-        __sync_fetch_and_add(&state->memory.unknown_unmaps, 1);
+        atomic_add(&state->memory.unknown_unmaps, 1);
         return 0;
     }
     call->range = *mapping;
@@ -306,7 +316,7 @@ __noinline __u64 ledger_unmap(struct process_state *state, struct call *call, __
     __u64 mapped_at = call->range.time_ns;
     remember_freed(state, call);
     drop_reference(state, call, call->range.handle, CALL_HANDLE, mapped_at);
-    __sync_fetch_and_add(&state->memory.unknown_unmaps, !call->was_known);
+    atomic_add(&state->memory.unknown_unmaps, !call->was_known);
     if (call->range.size)
         remember_freed(state, call);
     return size;
@@ -318,7 +328,7 @@ static void unmap_all(struct process_state *state, struct call *call)
     __u64 done = 0;
 
     for (int i = 0; i < MAX_UNMAPPED; i++) {
-        __u64 size = ledger_unmap(state, call, call->args[0] + done);
+        __u64 size = ledger_unmap(call->args[0] + done);
 
         done += size;
         call->was_known = done;
@@ -328,8 +338,11 @@ static void unmap_all(struct process_state *state, struct call *call)
     state->ledger_gaps |= LEDGER_TABLE_FULL;
 }
 
-__noinline int ledger_call_begins(struct process_state *state, struct call *call)
+__noinline int ledger_call_begins(void)
 {
+    struct process_state *state = current_state();
+    struct call *call = thread_row(calls);
+
     if (!state || !call)
         return 0;
     if ((union call_spec){.cookie = call->cookie}.kind == CALL_UNMAP)
@@ -348,7 +361,7 @@ static void capacity_returned(struct process_state *state, struct call *call)
                                                       : call->args[0]);
     __u32 named = call_account(call);
 
-    context_find_owner(state, call);
+    context_find_owner();
 
     struct account *account = account_at(state, named < MAX_DEVICES ? named : call->range.owner.account);
     /* Ascend also gives a total for each kind of page. The largest total is the whole device's. */
@@ -356,8 +369,11 @@ static void capacity_returned(struct process_state *state, struct call *call)
         account->capacity = total;
 }
 
-__noinline int ledger_call_ended(struct process_state *state, struct call *call, __s32 code)
+__noinline int ledger_call_ended(__s32 code)
 {
+    struct process_state *state = current_state();
+    struct call *call = thread_row(calls);
+
     if (!state || !call)
         return 0;
 
@@ -365,13 +381,13 @@ __noinline int ledger_call_ended(struct process_state *state, struct call *call,
     if (kind == CALL_FREE)
         free_ended(state, call, code);
     else if (kind == CALL_UNMAP)
-        __sync_fetch_and_add(&state->memory.unmatched, code && call->was_known);
+        atomic_add(&state->memory.unmatched, code && call->was_known);
     else if (call_is_of_stream_or_pool(kind))
-        stream_call_ended(state, call, code);
+        stream_call_ended(code);
     else if (code)
         return 0;
     else if (call_is_of_green_context(kind))
-        context_green_call_succeeded(state, call);
+        context_green_call_succeeded();
     else if (kind == CALL_ALLOC)
         alloc_ended(state, call);
     else if (kind == CALL_MAP)
@@ -385,8 +401,9 @@ __noinline int ledger_call_ended(struct process_state *state, struct call *call,
 }
 
 /* Events are rate-limited. The state always keeps the latest failed allocation, and is sent at the exit. */
-__noinline int ledger_report_failed_alloc(struct process_state *state)
+__noinline int ledger_report_failed_alloc(void)
 {
+    struct process_state *state = current_state();
     struct account *account = state ? account_at(state, state->failed_alloc.account) : NULL;
 
     if (!account)
@@ -413,8 +430,11 @@ __noinline int ledger_report_failed_alloc(struct process_state *state)
     return 0;
 }
 
-__noinline int ledger_alloc_failed(struct process_state *state, struct call *call, __s32 code)
+__noinline int ledger_alloc_failed(__s32 code)
 {
+    struct process_state *state = current_state();
+    struct call *call = thread_row(calls);
+
     if (!state || !call)
         return 0;
 
@@ -423,13 +443,13 @@ __noinline int ledger_alloc_failed(struct process_state *state, struct call *cal
     __u64 size = spec.flags & CALL_PITCHED ? narrowed(call->args[2], narrow) * narrowed(call->args[3], narrow)
                                            : narrowed(call->args[1], narrow);
 
-    find_owner(state, call);
+    find_owner(call);
 
     __u32 account = spec.kind == CALL_ALLOC ? call->range.owner.account : call_account(call);
     if (account == ACCOUNT_PINNED && state->failed_alloc.is_unresolved &&
         state->failed_alloc.account != account)
         return 0;
-    __sync_fetch_and_add(&state->memory.failed_allocs, account != ACCOUNT_PINNED);
+    atomic_add(&state->memory.failed_allocs, account != ACCOUNT_PINNED);
     state->failed_alloc = (struct failed_alloc){.size = spec.kind == CALL_ALLOC ? size : 0,
                                                 .site = call->site,
                                                 .api = spec.api,
@@ -437,5 +457,5 @@ __noinline int ledger_alloc_failed(struct process_state *state, struct call *cal
                                                 .account = account,
                                                 .is_unresolved = 1};
     state->failed_alloc.time_ns = bpf_ktime_get_ns();
-    return ledger_report_failed_alloc(state);
+    return ledger_report_failed_alloc();
 }

@@ -98,6 +98,8 @@ int BPF_PROG(on_exit, struct task_struct *task)
     __u32 pid = current_pid();
     struct process_state *state = bpf_map_lookup_elem(&processes, &pid);
 
+    thread_row_remove(calls);
+    thread_row_remove(logged_failures);
     if (state && !state->crashed && wait_status(task) >> 8)
         report_unfinished_handler(task);
     if (!pid || BPF_CORE_READ(task, signal, live.counter))

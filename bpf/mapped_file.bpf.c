@@ -42,13 +42,11 @@ static void read_path(struct mapped_file *out, struct file *file)
     }
 }
 
-__noinline int describe_mapped_file(struct mapped_file *out, __u64 address)
+VERIFIED_ONCE int describe_mapped_file(struct mapped_file *out, __u64 address)
 {
     struct found found = {.address = address};
 
-    if (!out || settings.skips_sigbus_files ||
-        !bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_find_vma) ||
-        bpf_find_vma(bpf_get_current_task_btf(), address, note_file, &found, 0) || !found.file)
+    if (!out || settings.skips_sigbus_files || !find_mapping(address, note_file, &found) || !found.file)
         return 0;
 
     struct file *file = found.file;

@@ -30,7 +30,7 @@ static __always_inline struct marks_call *reserve(union marks_cookie cookie, __u
     if (!call) {
         __u64 *lost = bpf_map_lookup_elem(&marks_losses, &key);
         if (lost)
-            __sync_fetch_and_add(lost, 1);
+            atomic_add(lost, 1);
         return NULL;
     }
     call->time_ns = bpf_ktime_get_ns();
@@ -102,7 +102,7 @@ static __always_inline void send_bare(union marks_cookie cookie, const __u64 *ar
 SEC("uprobe")
 int on_mark(struct pt_regs *regs)
 {
-    union marks_cookie cookie = {.whole = bpf_get_attach_cookie(regs)};
+    union marks_cookie cookie = {.whole = probe_cookie(regs)};
     __u64 args[4] = {PT_REGS_PARM1(regs), PT_REGS_PARM2(regs), PT_REGS_PARM3(regs), PT_REGS_PARM4(regs)};
 
     __u32 pid = current_pid();

@@ -21,9 +21,19 @@ __hidden int record_submit(struct memory_record *record)
     return 0;
 }
 
-__noinline int record_range(struct process_state *state, struct range *range, __u32 kind)
+__noinline int record_range(__u32 kind)
 {
-    struct memory_record *record = settings.records && state && range ? record_reserve(state, kind) : NULL;
+    if (!settings.records)
+        return 0;
+
+    struct process_state *state = current_state();
+    struct call *call = thread_row(calls);
+
+    if (!state || !call)
+        return 0;
+
+    struct range *range = &call->range;
+    struct memory_record *record = record_reserve(state, kind);
 
     if (!record)
         return 0;

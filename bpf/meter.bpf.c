@@ -45,18 +45,20 @@ static void end_period(struct meter *meter, __u64 now, __u64 stretch)
     }
 }
 
-__noinline int meter_settle(struct process_state *state)
+__noinline int meter_settle(void)
 {
+    struct process_state *state = current_state();
+
     if (!state)
         return 0;
 
     struct meter *meter = &state->meter;
-    __u64 calls = __sync_lock_test_and_set(&meter->unsettled_ns[BUCKET_CALLS], 0);
-    __u64 memory = __sync_lock_test_and_set(&meter->unsettled_ns[BUCKET_MEMORY], 0);
+    __u64 calls = atomic_exchange(&meter->unsettled_ns[BUCKET_CALLS], 0);
+    __u64 memory = atomic_exchange(&meter->unsettled_ns[BUCKET_MEMORY], 0);
     __u64 stretch = probe_cost.stretch;
     __u64 now = bpf_ktime_get_ns();
 
-    __sync_fetch_and_add(&meter->paid_ns, calls + memory);
+    atomic_add(&meter->paid_ns, calls + memory);
     if (!stretch)
         return 0;
 
@@ -101,7 +103,7 @@ static __u64 cold_cost(__u64 pause)
     return below;
 }
 
-__noinline int meter_charge(struct process_state *state, __u32 api, __u64 trap_ns, __u64 began)
+VERIFIED_ONCE int meter_charge(struct process_state *state, __u32 api, __u64 trap_ns, __u64 began)
 {
     if (!state)
         return 0;
@@ -117,11 +119,16 @@ __noinline int meter_charge(struct process_state *state, __u32 api, __u64 trap_n
     meter->hit_at = now;
     meter->hits++;
     if (api & CHARGE_NO_BUDGET) {
-        __sync_fetch_and_add(&meter->paid_ns, cost);
+        atomic_add(&meter->paid_ns, cost);
         return 0;
     }
     meter->recent_by_api[CHECKED(api & ~CHARGE_MEMORY, MAX_APIS)] += cost;
-    if (__sync_fetch_and_add(&meter->unsettled_ns[CHECKED(bucket, BUDGET_BUCKETS)], cost) >= SETTLE_NS)
-        meter_settle(state);
+
+    __u64 *unsettled = &meter->unsettled_ns[CHECKED(bucket, BUDGET_BUCKETS)];
+    bool is_due = *unsettled >= SETTLE_NS;
+
+    atomic_add(unsettled, cost);
+    if (is_due)
+        meter_settle();
     return 0;
 }

@@ -13,18 +13,21 @@ __hidden int overflow_returned(struct pt_regs *regs, struct process_state *state
         overflows->is_seen_below = 1;
     else if (overflows->is_seen_below)
         return 0;
-    __sync_fetch_and_add(&overflows->count, 1);
-    if (__sync_lock_test_and_set(&overflows->latest_slice, slice) == slice)
+    atomic_add(&overflows->count, 1);
+    if (atomic_exchange(&overflows->latest_slice, slice) == slice)
         return 0;
     overflows->slices++;
     overflows->api = spec.api;
     overflows->code = code;
-    overflows->site = site_of_call(regs, state, moment_of_result(spec));
+    overflows->site = site_of_call(regs, moment_of_result(spec));
     return 0;
 }
 
-__noinline int overflow_switched(struct process_state *state, struct call *call, __s32 code)
+__noinline int overflow_switched(__s32 code)
 {
+    struct process_state *state = current_state();
+    struct call *call = thread_row(calls);
+
     if (!state || !call)
         return 0;
 

@@ -8,6 +8,7 @@
 #include <bpf/bpf_tracing.h>
 
 #include "contract.h"
+#include "portable.h"
 
 enum {
     SIGHUP = 1,
@@ -81,12 +82,9 @@ struct call {
     struct range range;        /* being freed or allocated; kept here because the BPF stack is small */
 };
 
-struct {
-    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __type(key, int);
-    __type(value, struct call);
-} calls __weak SEC(".maps");
+THREAD_TABLE(calls, struct call, MAX_THREADS);
+/* The lines that a thread has sent to the driver's failure log. */
+THREAD_TABLE(logged_failures, struct logged_failure, MAX_THREADS / 8);
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -135,11 +133,11 @@ int meter_charge(struct process_state *state, __u32 api, __u64 trap_ns, __u64 be
 /* Returns an enum code_class. */
 __u32 failure_classify(__u64 cookie, __s32 code);
 /* failure_of_result() and failure_of_lookup() return the event to send with report_call(), or NO_EVENT. */
-__u32 failure_of_result(struct process_state *state, __u64 cookie, __s32 code);
+__u32 failure_of_result(__u64 cookie, __s32 code);
 __u32 failure_of_lookup(struct process_state *state, __u64 cookie, __s32 code, __u64 caller);
 int failure_disprove(struct process_state *state);
-int failure_note_success(struct process_state *state);
-__hidden int report_call(struct pt_regs *regs, __u32 kind, __u64 cookie, __s32 code, __u64 site);
+int failure_note_success(void);
+int report_call(__u32 kind, __u64 cookie, __s32 code, __u64 site);
 
 /* failure_log.bpf.c */
 int failure_log_copy(struct logged_failure *copy);
@@ -153,23 +151,37 @@ int launch_kernel_named(struct process_state *state, struct call *call);
 /* scope.bpf.c. A function with loops takes a task as a number, and so is verified once: in older kernels the
  * paths of all its calls would multiply. */
 __u32 task_visible_tid(__u64 address);
+__u32 task_innermost_tid(__u64 address);
 int task_in_scope(__u64 address);
 int task_describe(struct process_ids *ids, __u64 address);
 __hidden struct mem_cgroup *memory_cgroup_of(struct task_struct *task);
 #define visible_tid(task) task_visible_tid((__u64)(task))
 #define in_scope(task) task_in_scope((__u64)(task))
 #define describe(ids, task) task_describe(ids, (__u64)(task))
-__hidden __u32 visible_pid(struct task_struct *task);
-__hidden __u32 innermost_tid(struct task_struct *task);
-/* Inline, because every probed call needs it. */
-#define current_pid()                                                                                        \
-    (settings.nested ? visible_pid((void *)bpf_get_current_task()) : (__u32)bpf_get_current_task_btf()->tgid)
+#define innermost_tid(task) task_innermost_tid((__u64)(task))
 __hidden bool belongs_to_agent(struct task_struct *task);
+
+static __always_inline __u32 visible_pid(struct task_struct *task)
+{
+    return visible_tid(BPF_CORE_READ(task, group_leader));
+}
+
+static __always_inline __u32 current_pid(void)
+{
+    return settings.nested ? visible_pid((void *)bpf_get_current_task()) : current_tgid();
+}
+
+/* A function that is called at several depths takes only numbers, and finds the process and the call itself;
+ * see tests/check_call_depths.py. */
+static __always_inline struct process_state *current_state(void)
+{
+    return bpf_map_lookup_elem(&processes, ON_STACK(current_pid()));
+}
 
 /* The cookie of a return probe, or zero if the probe was attached for another process. */
 static __always_inline __u64 cookie_at_return(struct pt_regs *regs, __u32 pid)
 {
-    union owned_cookie cookie = {.whole = bpf_get_attach_cookie(regs)};
+    union owned_cookie cookie = {.whole = probe_cookie(regs)};
 
     if (!settings.has_owned_cookies)
         return cookie.whole;
@@ -180,14 +192,14 @@ static __always_inline __u64 cookie_at_return(struct pt_regs *regs, __u32 pid)
 }
 
 /* events.bpf.c */
-__hidden int count_loss(__u32 cause);
+int count_loss(__u32 cause);
 __hidden int event_begin(struct event_header *event, __u32 kind, struct task_struct *task);
 __hidden int event_send(struct event_header *event);
-__hidden int event_send_about(__u32 kind, __s32 code, __u64 address);
+int event_send_about(__u32 kind, __s32 code, __u64 address);
 #define event_send_plain(kind, code) event_send_about(kind, code, 0)
 __hidden int describe_thread(struct thread_state *thread, struct task_struct *task, struct pt_regs *regs);
-__hidden int snapshot_fill(struct snapshot *snapshot, struct pt_regs *regs, __u64 pages);
-__hidden int anomaly_fill(struct anomaly *anomaly, struct event_header *event, struct pt_regs *regs);
+__hidden int snapshot_fill(struct snapshot *snapshot, __u64 pages);
+__hidden int anomaly_fill(struct anomaly *anomaly, struct event_header *event);
 
 /* Functions that reserve room in a ring are inline, so that the result is checked for NULL only once. After a
  * second check, the verifier of Linux 6.1 takes the room to be leaked. The caller submits the result. */
@@ -206,7 +218,7 @@ static __always_inline struct summary *summary_reserve(__u32 kind, struct task_s
 }
 
 /* Where the ring is full, the event goes without its stack. */
-static __always_inline struct anomaly *anomaly_reserve(struct event_header *event, struct pt_regs *regs)
+static __always_inline struct anomaly *anomaly_reserve(struct event_header *event)
 {
     struct anomaly *anomaly = bpf_ringbuf_reserve(&faults, sizeof(*anomaly), 0);
 
@@ -215,7 +227,7 @@ static __always_inline struct anomaly *anomaly_reserve(struct event_header *even
         event_send(event);
         return NULL;
     }
-    anomaly_fill(anomaly, event, regs);
+    anomaly_fill(anomaly, event);
     return anomaly;
 }
 
@@ -257,18 +269,35 @@ int describe_mapped_file(struct mapped_file *file, __u64 address);
 /* With for_device_error, a thread that has no frames takes the main thread's. */
 __hidden int python_record(struct python_trace *trace, bool for_device_error);
 __hidden int python_record_traceback(struct python_trace *trace, __u64 traceback);
-struct python_frames {
-    struct python_frame items[PYTHON_FRAMES];
+/* A struct python_trace without its copies of objects. */
+struct python_stack {
+    struct python_layout layout;
+    __u32 count, used, thread;
+    struct python_frame frames[PYTHON_FRAMES];
 };
-/* Returns a hash of the thread's frames, or zero if it has none. Lists them in `frames` unless that is
- * NULL. */
-__u64 python_stack_key(__u32 pid, struct python_frames *frames);
+_Static_assert(sizeof(struct python_stack) == __builtin_offsetof(struct python_trace, memory),
+               "one begins the other");
+__hidden int python_record_frames(struct python_stack *stack);
+/* Returns a hash of the thread's frames, or zero if it has none. */
+__u64 python_stack_key(__u32 pid);
 
 /* sites.bpf.c */
 #define HAS_RETURNED (MAX_STACK_WORDS + 1)
 #define IS_AT_RESULT (2 * HAS_RETURNED)
+__u64 site_of_caller(__u64 pc, __u64 sp, __u32 moment);
+
 /* At a call's entry, `moment` is the stack_words of the probe's spec. */
-__hidden __u64 site_of_call(struct pt_regs *regs, struct process_state *state, __u32 moment);
+static __always_inline __u64 site_of_call(struct pt_regs *regs, __u32 moment)
+{
+    __u32 stack_words = moment & MAX_STACK_WORDS;
+    __u64 here = PT_REGS_IP(regs);
+
+    /* Keeps the compiler from choosing between two addresses in the context, which the verifier refuses. */
+    barrier_var(here);
+    if (moment == HAS_RETURNED)
+        return site_of_caller(here, PT_REGS_SP(regs), moment);
+    return site_of_caller(RETURN_ADDRESS(regs, stack_words), CALLER_SP(regs, stack_words), moment);
+}
 
 static __always_inline __u32 moment_of_result(union call_spec spec)
 {
@@ -276,43 +305,52 @@ static __always_inline __u32 moment_of_result(union call_spec spec)
 }
 
 /* contexts.bpf.c */
-int context_opened(struct process_state *state, struct call *call);
-int context_closes(struct process_state *state, struct call *call);
-int context_green_call_succeeded(struct process_state *state, struct call *call);
+int context_opened(void);
+int context_closes(void);
+int context_green_call_succeeded(void);
 int context_switched(struct process_state *state, struct call *call, __u32 flags, __u64 handle);
 /* Sets call->range.owner, which says where the call's memory is counted. */
-int context_find_owner(struct process_state *state, struct call *call);
-__hidden __u32 call_account(struct call *call);
+int context_find_owner(void);
 /* These two return the account of a context's device, or ACCOUNT_UNKNOWN. */
 __u32 context_current_account(struct process_state *state, struct call *call);
 __u32 context_account(struct process_state *state, __u64 handle);
 
+/* Returns the account of the device that the call's arguments name. */
+static __always_inline __u32 call_account(struct call *call)
+{
+    __u64 index = (union call_spec){.cookie = call->cookie}.device_arg;
+    __u32 device = index < CALL_ARGS ? call->args[CHECKED(index, CALL_ARGS)] : ACCOUNT_UNKNOWN;
+
+    return device < MAX_DEVICES ? device : ACCOUNT_UNKNOWN;
+}
+
 /* streams.bpf.c */
-int stream_call_ended(struct process_state *state, struct call *call, __s32 code);
+int stream_call_ended(__s32 code);
 /* The account of an allocation's pool or stream, or ACCOUNT_UNKNOWN. */
-__u32 stream_account(struct process_state *state, struct call *call);
+__u32 stream_account(void);
 /* Each says whether the block at that address is a graph's, and so no part of the ledger. */
 int stream_allocates_for_graph(struct process_state *state, struct call *call, __u64 address);
 int stream_frees_for_graph(struct process_state *state, struct call *call, __u64 address);
 
-/* ledger.bpf.c. These take no pointer to registers, so each can be a global function, verified only once. */
-int ledger_add_bytes(struct process_state *state, __u32 account, __s64 bytes);
+/* ledger.bpf.c */
+int ledger_add_bytes(__u32 account, __s64 bytes);
 int ledger_use_account(struct process_state *state, __u32 account);
-int ledger_call_begins(struct process_state *state, struct call *call);
-int ledger_call_ended(struct process_state *state, struct call *call, __s32 code);
-int ledger_alloc_failed(struct process_state *state, struct call *call, __s32 code);
-int ledger_report_failed_alloc(struct process_state *state);
+int ledger_call_begins(void);
+int ledger_call_ended(__s32 code);
+int ledger_alloc_failed(__s32 code);
+int ledger_report_failed_alloc(void);
 /* Has the free of that block reported. Returns whether the ledger has the block. */
 int ledger_flag_dump_buffer(struct process_state *state, __u64 address);
 
 /* overflow.bpf.c */
 __hidden int overflow_returned(struct pt_regs *regs, struct process_state *state, __u64 cookie, __s32 code);
-int overflow_switched(struct process_state *state, struct call *call, __s32 code);
+int overflow_switched(__s32 code);
 
 /* memory_records.bpf.c */
 __hidden int record_begin(struct memory_record *record, struct process_state *state, __u32 kind);
 __hidden int record_submit(struct memory_record *record);
-int record_range(struct process_state *state, struct range *range, __u32 kind);
+/* Sends the range of the thread's call. */
+int record_range(__u32 kind);
 
 static __always_inline struct memory_record *record_reserve(struct process_state *state, __u32 kind)
 {

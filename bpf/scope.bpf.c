@@ -36,13 +36,9 @@ __noinline __u32 task_visible_tid(__u64 address)
     return 0;
 }
 
-__hidden __u32 visible_pid(struct task_struct *task)
+__noinline __u32 task_innermost_tid(__u64 address)
 {
-    return visible_tid(BPF_CORE_READ(task, group_leader));
-}
-
-__hidden __u32 innermost_tid(struct task_struct *task)
-{
+    struct task_struct *task = (void *)address;
     struct pid *pid = BPF_CORE_READ(task, thread_pid);
     struct upid *upid = upid_at(pid, BPF_CORE_READ(pid, level));
 
@@ -128,7 +124,7 @@ __hidden struct mem_cgroup *memory_cgroup_of(struct task_struct *task)
     return group;
 }
 
-__noinline int task_describe(struct process_ids *ids, __u64 address)
+VERIFIED_ONCE int task_describe(struct process_ids *ids, __u64 address)
 {
     if (!ids)
         return 0;

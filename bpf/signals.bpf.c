@@ -63,7 +63,7 @@ __hidden int report_unfinished_handler(struct task_struct *task)
     return 0;
 }
 
-static void save_handled(struct event_header *event, struct process_state *state, struct pt_regs *regs)
+static void save_handled(struct event_header *event, struct process_state *state)
 {
     struct anomaly *earlier = recently_handled(event->tid);
     struct anomaly *slot = slot_of(event->tid);
@@ -71,17 +71,17 @@ static void save_handled(struct event_header *event, struct process_state *state
 
     if (!slot || reraised || (earlier && still_in_handler((void *)bpf_get_current_task(), earlier)))
         return;
-    anomaly_fill(slot, event, regs);
+    anomaly_fill(slot, event);
     /* Some runtimes handle such signals all the time. */
     if (!state->signalled_tid)
         event_send_plain(EVENT_SIGNAL_HANDLED, 0);
     state->signalled_tid = event->tid;
 }
 
-static void report_fatal(struct event_header *event, struct process_state *state, struct pt_regs *regs)
+static void report_fatal(struct event_header *event, struct process_state *state)
 {
     if (state) {
-        if (__sync_lock_test_and_set(&state->crashed, 1))
+        if (atomic_exchange(&state->crashed, 1))
             return;
 
         /* kill() may deliver a re-raised signal to a thread other than the one that took the original
@@ -99,7 +99,7 @@ static void report_fatal(struct event_header *event, struct process_state *state
         return;
     }
 
-    struct anomaly *anomaly = anomaly_reserve(event, regs);
+    struct anomaly *anomaly = anomaly_reserve(event);
 
     if (anomaly)
         bpf_ringbuf_submit(anomaly, 0);
@@ -140,7 +140,6 @@ int BPF_PROG(on_signal_deliver, int signal, void *info, struct k_sigaction *acti
         return 0;
 
     struct task_struct *task = (void *)bpf_get_current_task();
-    struct pt_regs *regs = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
     __u32 pid = current_pid();
     struct process_state *state = bpf_map_lookup_elem(&processes, &pid);
     bool fatal = (__u64)BPF_CORE_READ(action, sa.sa_handler) == SIG_DFL &&
@@ -172,9 +171,9 @@ int BPF_PROG(on_signal_deliver, int signal, void *info, struct k_sigaction *acti
         bpf_map_delete_elem(&senders, &pid);
     }
     if (fatal)
-        report_fatal(&event, state, regs);
+        report_fatal(&event, state);
     else if (state)
-        save_handled(&event, state, regs);
+        save_handled(&event, state);
     return 0;
 }
 

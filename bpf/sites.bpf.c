@@ -82,38 +82,33 @@ __noinline int site_send_python(__u64 process_key, __u64 site)
     sample = bpf_ringbuf_reserve(&site_samples, offsetof(struct site_sample, python.memory), 0);
     if (!sample)
         return -1;
-    __builtin_memset(sample->python.frames, 0, sizeof(sample->python.frames));
-    python_stack_key(current_pid(), (struct python_frames *)sample->python.frames);
+    python_record_frames((struct python_stack *)&sample->python);
     send_sample(sample, &key, SITE_PYTHON_FRAMES);
     return 0;
 }
 
-static __noinline int send_native(struct pt_regs *regs, const struct scoped_key *key, __u32 moment)
+static __noinline int send_native(const struct scoped_key *key, __u32 moment)
 {
     struct site_sample *sample = bpf_ringbuf_reserve(
         &site_samples, offsetof(struct site_sample, snapshot.stack) + SITE_STACK_PAGES * STACK_PAGE, 0);
 
     if (!sample)
         return -1;
-    snapshot_fill(&sample->snapshot, regs, SITE_STACK_PAGES);
+    snapshot_fill(&sample->snapshot, SITE_STACK_PAGES);
     sample->snapshot.thread.after_call = moment == HAS_RETURNED;
     sample->snapshot.thread.is_at_result = !!(moment & IS_AT_RESULT);
     send_sample(sample, key, SITE_NATIVE);
     return 0;
 }
 
-__hidden __u64 site_of_call(struct pt_regs *regs, struct process_state *state, __u32 moment)
+__noinline __u64 site_of_caller(__u64 pc, __u64 sp, __u32 moment)
 {
-    bool has_returned = moment == HAS_RETURNED;
-    __u32 stack_words = moment & MAX_STACK_WORDS;
-    __u64 python = python_stack_key(current_pid(), NULL);
-    __u64 here = PT_REGS_IP(regs);
+    struct process_state *state = current_state();
 
-    /* Keeps the compiler from choosing between two addresses in the context, which the verifier refuses. */
-    barrier_var(here);
+    if (!state)
+        return 0;
 
-    __u64 pc = has_returned ? here : RETURN_ADDRESS(regs, stack_words);
-    __u64 sp = has_returned ? PT_REGS_SP(regs) : CALLER_SP(regs, stack_words);
+    __u64 python = python_stack_key(current_pid());
     struct scoped_key key = {state->process_key, python & ~SITE_IS_GUESS};
     __u8 member = 1;
 
@@ -123,7 +118,7 @@ __hidden __u64 site_of_call(struct pt_regs *regs, struct process_state *state, _
         return key.value;
     if (state->sites >= MAX_SITES_EACH || bpf_map_update_elem(&known_sites, &key, &member, BPF_ANY))
         return count_loss(LOSS_SITE_TABLE);
-    if (python ? site_send_python(key.process_key, key.value) : send_native(regs, &key, moment)) {
+    if (python ? site_send_python(key.process_key, key.value) : send_native(&key, moment)) {
         /* The site's next call tries again. */
         bpf_map_delete_elem(&known_sites, &key);
         count_loss(LOSS_SITE_RING);

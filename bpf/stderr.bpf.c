@@ -19,13 +19,13 @@ static void copy_in(struct stderr_ring *tail, __u64 place, __u64 text, __u64 siz
         bpf_probe_read_kernel(tail->text + place, size, (void *)text);
 }
 
-__noinline int stderr_ring_add(struct stderr_ring *tail, __u64 text, __u64 size, int from_user)
+VERIFIED_ONCE int stderr_ring_add(struct stderr_ring *tail, __u64 text, __u64 size, int from_user)
 {
     if (!tail)
         return 0;
 
     __u64 kept = size < STDERR_TAIL ? size : STDERR_TAIL;
-    __u64 place = __sync_fetch_and_add(&tail->written, kept) % STDERR_TAIL;
+    __u64 place = atomic_fetch_add(&tail->written, kept) % STDERR_TAIL;
     __u64 before_wrap = kept < STDERR_TAIL - place ? kept : STDERR_TAIL - place;
 
     text += size - kept;
@@ -52,7 +52,7 @@ int on_write(struct pt_regs *regs)
     struct process_state *state = bpf_map_lookup_elem(&processes, &pid);
     struct stderr_ring *tail = state ? bpf_map_lookup_elem(&tails, &state->process_key) : NULL;
 
-    if (!state || !tail || !bpf_get_attach_cookie(regs))
+    if (!state || !tail || !probe_cookie(regs))
         return 0;
     meter_charge(state, API_WRITE, probe_cost.entry_ns, 0);
     __u64 other = state->process_key ^ STDOUT_TAIL;

@@ -42,7 +42,7 @@ static __always_inline void remember(struct process_state *state, __u64 handle, 
              bpf_map_update_elem(&handles, &key, &row, BPF_ANY))
         count_loss(LOSS_HANDLE_TABLE);
     else
-        __sync_fetch_and_add(&state->handles, 1);
+        atomic_add(&state->handles, 1);
 }
 
 /* A row that is newer than the call is of another object, to which another thread was given the handle. */
@@ -52,7 +52,7 @@ static __always_inline void forget(struct process_state *state, struct call *cal
     struct handle *row = bpf_map_lookup_elem(&handles, &key);
 
     if (row && row->time_ns <= call->since_ns && !bpf_map_delete_elem(&handles, &key))
-        __sync_fetch_and_add(&state->handles, -1);
+        atomic_add(&state->handles, -1);
 }
 
 static __always_inline __u32 account_of_pool(struct call *call)
@@ -86,8 +86,11 @@ static __always_inline void set_capturing(struct process_state *state, struct ca
         remember(state, stream, (struct handle){.account = ACCOUNT_UNKNOWN, .is_capturing = 1});
 }
 
-__noinline int stream_call_ended(struct process_state *state, struct call *call, __s32 code)
+__noinline int stream_call_ended(__s32 code)
 {
+    struct process_state *state = current_state();
+    struct call *call = thread_row(calls);
+
     if (!state || !call)
         return 0;
 
@@ -124,8 +127,11 @@ static __always_inline struct handle *stream_of(struct process_state *state, str
     return find(state, call->args[CHECKED(spec_of(call).device_arg, CALL_ARGS)]);
 }
 
-__noinline __u32 stream_account(struct process_state *state, struct call *call)
+__noinline __u32 stream_account(void)
 {
+    struct process_state *state = current_state();
+    struct call *call = thread_row(calls);
+
     if (!state || !call || (__u32)spec_of(call).kind != CALL_ALLOC || !is_stream_ordered(call))
         return ACCOUNT_UNKNOWN;
 
@@ -153,7 +159,7 @@ static __always_inline bool is_captured(struct process_state *state, struct call
     return row ? row->is_capturing : call->capture.value == LAST_DEFAULT_STREAM;
 }
 
-__noinline int stream_allocates_for_graph(struct process_state *state, struct call *call, __u64 address)
+VERIFIED_ONCE int stream_allocates_for_graph(struct process_state *state, struct call *call, __u64 address)
 {
     if (!state || !call || !is_captured(state, call))
         return 0;
@@ -163,7 +169,7 @@ __noinline int stream_allocates_for_graph(struct process_state *state, struct ca
 }
 
 /* A block that its graph does not free is freed by the program after each launch, so its row stays. */
-__noinline int stream_frees_for_graph(struct process_state *state, struct call *call, __u64 address)
+VERIFIED_ONCE int stream_frees_for_graph(struct process_state *state, struct call *call, __u64 address)
 {
     if (!state || !call)
         return 0;

@@ -41,9 +41,9 @@ int list_threads(struct bpf_iter__task *context)
 
     if (!typed || !is_wanted(task))
         return 0;
-    describe_thread(&thread, task, (void *)bpf_task_pt_regs(typed));
+    describe_thread(&thread, task, user_registers(task, typed));
 
-    struct call *call = bpf_task_storage_get(&calls, typed, NULL, 0);
+    struct call *call = thread_row_of(calls, typed);
 
     thread.counts = call ? call->counts : (struct thread_counts){0};
     bpf_seq_write(context->meta->seq, &thread, sizeof(thread));

@@ -20,7 +20,7 @@ static struct tty_struct *master_of(struct dentry *dentry)
 }
 
 /* Returns the next buffer. Not static, so that it is verified once. */
-__noinline __u64 terminal_copy_buffer(struct terminal_copy *copy, __u64 address)
+VERIFIED_ONCE __u64 terminal_copy_buffer(struct terminal_copy *copy, __u64 address)
 {
     struct tty_buffer *buffer = (void *)address;
     __u32 start = BPF_CORE_READ(buffer, read), end = BPF_CORE_READ(buffer, commit);
@@ -32,7 +32,7 @@ __noinline __u64 terminal_copy_buffer(struct terminal_copy *copy, __u64 address)
 }
 
 /* No lock can be taken here, so the copy counts only if nothing moved, or was freed, while it was made. */
-__noinline int terminal_try_copy(struct terminal_copy *copy, __u64 dentry)
+VERIFIED_ONCE int terminal_try_copy(struct terminal_copy *copy, __u64 dentry)
 {
     if (!copy || !bpf_core_type_exists(struct n_tty_data))
         return false;

@@ -17,7 +17,7 @@ arm64: ## Cross-build build/arm64/faultline against Debian's arm64 packages
 	@tests/setup.sh build kernels
 	@$(MAKE) -s $(JOBS) BUILD=$(BUILD)/arm64 $(ARM64_TOOLS) guest-programs
 
-test-kernels: arm64 ## The core tests on Linux 6.1 and 6.12, x86-64 and arm64; KERNELS=--short for a few
+test-kernels: arm64 ## The core tests on Linux 5.10, 6.1 and 6.12, x86-64 and arm64; KERNELS=--short for a few
 	@$(MAKE) -s $(JOBS) guest-programs
 	PYTHONPATH=tests /usr/bin/python3 tests/kernels/matrix.py $(KERNELS)
 

@@ -175,7 +175,16 @@ struct return_instance {
     struct return_instance *next;
 };
 
+struct trace_uprobe {
+    char *filename;
+};
+
+struct uprobe_dispatch_data {
+    struct trace_uprobe *tu;
+};
+
 struct uprobe_task {
+    unsigned long vaddr;
     struct return_instance *return_instances;
 };
 
@@ -288,7 +297,22 @@ struct sched_entity {
     __u64 sum_exec_runtime;
 };
 
+struct vm_struct {
+    unsigned int nr_pages;
+};
+
+/* Only its size is used. CO-RE ignores the part of a name from its three underscores on. */
+struct pt_regs___whole {
+    char unused;
+};
+
+struct task_struct___before_5_14 {
+    long state;
+};
+
 struct task_struct {
+    void *stack;
+    struct vm_struct *stack_vm_area;
     unsigned int flags;
     struct sched_entity se;
     unsigned long jobctl;

@@ -137,6 +137,10 @@ union owned_cookie {
     __u64 whole;
 };
 
+/* Before Linux 5.15 a probe has no cookie, so the path of its file carries one. The path begins with two
+ * bytes for each bit, lowest first: "/." for 0 and "//" for 1. Neither changes which file it names. */
+#define COOKIE_PATH_BYTES 128
+
 enum code_class {
     CODE_ERROR,  /* the call failed and the device is still usable */
     CODE_STATUS, /* no failure at all */

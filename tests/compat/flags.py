@@ -6,6 +6,7 @@ SETTINGS = """
     launches=off launches=repeat launches=auto launches=always max-allocations=1000 skip-steps=0 leak-steps=2
     library=/opt/libcuda.so.1 profile-on-anomaly=off profile-on-anomaly=10s kmsg=/dev/null
     stderr-tail=on stderr-tail=off probes=full probes=forced probes=entry probes=none
+    programs=auto programs=basic
     attach=auto attach=multi attach=perf tables=auto tables=preallocated sigbus-files=on sigbus-files=off
     listen=127.0.0.1:0 webhook=http://127.0.0.1:1 webhook-format=json webhook-format=alertmanager
     webhook-token=token node=gpu-1 kubernetes kube-api=https://127.0.0.1:1 kube-credentials=.

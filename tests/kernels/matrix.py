@@ -7,6 +7,8 @@ import sys
 from guest import Guest
 
 GUESTS = [
+    Guest("amd64", "5.10", cgroups="hybrid", yama=1),
+    Guest("arm64", "5.10", cgroups="hybrid", yama=0),
     Guest("amd64", "6.1", cgroups="hybrid", yama=0),
     Guest("amd64", "6.12", cgroups="v2", yama=1),
     Guest("arm64", "6.1", cgroups="v2", yama=2),
@@ -38,6 +40,9 @@ CORE = [
     "test_fallbacks.py::test_probes_none_reports_an_oom_kill",
     "test_return_probes.py::test_by_default_no_return_address_is_replaced_and_every_result_is_seen",
     "test_coverage.py::test_a_wait_counts_once_however_many_ranks_have_perf_return_probes",
+    "test_ledger.py::test_the_ledger_equals_a_model_after_random_calls_from_many_threads[1]",
+    "test_ascend.py::test_a_fault_on_eight_devices_at_once_is_software_and_has_its_kernel",
+    "test_old_kernels.py::test_the_debugger_gets_each_of_the_jobs_mounts_restricted_and_the_job_keeps_its_own[new]",
 ]
 # Only there is a driver's failure log known.
 X86 = [
@@ -56,6 +61,7 @@ CRIU = [
     "../kernels/test_criu.py::test_a_restored_job_is_watched_again",
     "../kernels/test_criu.py::test_a_job_that_is_left_running_gets_its_probes_back",
 ]
+LOCKDOWN = ["../kernels/test_lockdown.py::test_only_the_confidentiality_mode_stops_the_agent"]
 # Without return probes.
 EPAN = [
     "../kernels/test_execute_only.py::test_by_default_results_are_seen_and_no_detour_changes_the_job",
@@ -83,7 +89,7 @@ def tests_for(guest, is_short):
         return EPAN
     own = X86 if guest.architecture == "amd64" else []
     criu = CRIU if guest.architecture == "amd64" else []
-    return SHORT + own[:1] + criu[:1] if is_short else CORE + own + criu
+    return SHORT + own[:1] + criu[:1] if is_short else CORE + own + criu + LOCKDOWN
 
 
 def main():

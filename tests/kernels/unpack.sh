@@ -5,7 +5,7 @@ set -euo pipefail
 
 architecture=$1
 guest=$2
-declare -A kernels=([6.1]=linux-image-cloud-$architecture [6.12]=linux-image-6.12-cloud-$architecture)
+declare -A kernels=([5.10]=linux-image-cloud-$architecture/bullseye [6.1]=linux-image-cloud-$architecture [6.12]=linux-image-6.12-cloud-$architecture)
 packages=(base-files base-passwd bash dash coreutils grep sed findutils libc-bin util-linux mount kmod procps
     binutils criu iproute2 gdb strace runc python3-pytest libc6-dev libbpf-dev libelf-dev libdw-dev zlib1g-dev libcjson-dev
     libsqlite3-dev libevent-dev libseccomp-dev libiberty-dev libyajl-dev libcmocka-dev libcurl4-openssl-dev
@@ -15,11 +15,11 @@ packages=(base-files base-passwd bash dash coreutils grep sed findutils libc-bin
 modules=(overlay {unix,inet,tcp,udp,netlink,af_packet}_diag nf_tables nfnetlink libcrc32c crc32c_generic veth)
 recipe=$(sha256sum <"$0")
 
-# The machine's sources, with package lists of its own and nothing counted as installed.
+# The machine's sources and Debian 11's, with package lists of its own and nothing counted as installed.
 apt() {
     "apt-$1" -qq -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture" \
         -o "Dir::State=$guest/apt" -o "Dir::State::status=$guest/apt/status" -o "Dir::Cache=$guest/apt" \
-        -o APT::Sandbox::User=root "${@:2}"
+        -o "Dir::Etc::sourcelist=$guest/apt/sources.list" -o APT::Sandbox::User=root "${@:2}"
 }
 
 unpack_root() {
@@ -63,6 +63,13 @@ cd "$guest"
 rm -rf .complete apt kernel root root.img
 mkdir -p apt/lists/partial apt/archives/partial
 touch apt/status
+apt-get -qq update
+# shellcheck disable=SC2016
+mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+{
+    cat /etc/apt/sources.list 2>/dev/null || true
+    echo "deb $mirror bullseye main"
+} >apt/sources.list
 apt get update
 unpack_root
 for release in "${!kernels[@]}"; do

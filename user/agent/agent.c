@@ -423,6 +423,7 @@ static int start(struct agent *agent, struct error *error)
                                                        : SCOPE_NODE,
         .cgroup = settings->cgroup,
         .method = settings->method,
+        .is_basic = settings->has_basic_programs,
         .preallocates = settings->preallocates,
         .skips_sigbus_files = !settings->names_sigbus_files,
         .max_blocks = (uint32_t)settings->max_allocations,

@@ -90,6 +90,11 @@ static int set_switch(void *field, const char *value, struct error *error)
     return choose_bool(field, value, "off|on|no|yes|false|true|0|1", error);
 }
 
+static int set_programs(void *field, const char *value, struct error *error)
+{
+    return choose_bool(field, value, "auto|basic", error);
+}
+
 static int set_tables(void *field, const char *value, struct error *error)
 {
     return choose_bool(field, value, "auto|preallocated", error);
@@ -271,6 +276,8 @@ static const struct flag flags[] = {
      set_probes, WHOLE_STRUCT, .default_value = "auto"},
     {"attach", "auto|multi|perf", "how probes are attached; multi is uprobe_multi", set_attach, FIELD(method),
      .default_value = "auto"},
+    {"programs", "auto|basic", "basic loads the BPF programs for Linux 5.10", set_programs,
+     FIELD(has_basic_programs), .default_value = "auto"},
     {"tables", "auto|preallocated", "preallocate BPF tables, as before Linux 6.1", set_tables,
      FIELD(preallocates), .default_value = "auto"},
     {"sigbus-files", "on|off", "name the file behind a SIGBUS (from Linux 5.17)", set_switch,

@@ -41,6 +41,7 @@ struct settings {
     enum probe_depth depth;
     bool forces_returns; /* use return probes even if they kill the self-test */
     enum attach_method method;
+    bool has_basic_programs;
     bool preallocates;
     bool names_sigbus_files;
     struct escalation_options escalation;

@@ -326,14 +326,16 @@ static void check_debugger(const struct settings *settings, struct kernel *kerne
 void doctor_checks_run(const struct settings *settings, struct doctor_checks *checks)
 {
     /* SCOPE_COMMAND holds no process until one is added, so no job is touched. */
-    struct kernel_options options = {.scope = SCOPE_COMMAND, .method = settings->method};
+    struct kernel_options options = {
+        .scope = SCOPE_COMMAND, .method = settings->method, .is_basic = settings->has_basic_programs};
     struct kernel *kernel = NULL;
     struct error error;
 
     if (kernel_new(&options, &kernel, &error))
         add(checks, "kernel", GRADE_FAIL, "%s", error.text);
     else
-        add(checks, "kernel", GRADE_OK, "the BPF programs load; signals, exits and tracers are seen");
+        add(checks, "kernel", GRADE_OK, "the %sBPF programs load; signals, exits and tracers are seen",
+            kernel_is_basic(kernel) ? "basic " : "");
     if (settings->cgroup && kernel_features_cgroup(settings->cgroup, &(struct bpf_settings){0}, &error))
         add(checks, "scope", GRADE_FAIL, "%s", error.text);
     else

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
+#include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/magic.h>
@@ -45,13 +46,56 @@ int kernel_features_privileges(struct error *error)
     return 0;
 }
 
+#define WITHOUT_AGENT "; decode and analyze work without it"
+
 int kernel_features_btf(struct error *error)
 {
     if (access("/sys/kernel/btf/vmlinux", R_OK) == 0)
         return 0;
     return error_set(
         error, ENOENT,
-        "no BTF at /sys/kernel/btf/vmlinux: mount /sys, or boot a kernel with CONFIG_DEBUG_INFO_BTF=y");
+        "no BTF at /sys/kernel/btf/vmlinux: the agent needs /sys mounted, and Linux 5.10 or later with "
+        "CONFIG_DEBUG_INFO_BTF=y" WITHOUT_AGENT);
+}
+
+/* The integrity mode, which Secure Boot turns on, lets BPF read the kernel's memory. */
+static bool is_locked_down(void)
+{
+    AUTO_BUFFER struct buffer modes = {0};
+
+    return !file_read(AT_FDCWD, "/sys/kernel/security/lockdown", 1 << 10, &modes) &&
+           strstr(modes.data, "[confidentiality]");
+}
+
+/* Returns the first thing that the basic programs need and this kernel lacks, or NULL. */
+static const char *missing_feature(void)
+{
+    if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_SOCKET_FILTER, NULL) != 1)
+        return "the bpf() system call, which a seccomp filter or a security module may forbid";
+    if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_KPROBE, NULL) != 1)
+        return "BPF tracing (CONFIG_BPF_EVENTS)";
+    if (libbpf_probe_bpf_map_type(BPF_MAP_TYPE_RINGBUF, NULL) != 1)
+        return "BPF ring buffers (Linux 5.10 has them)";
+    if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, BPF_FUNC_probe_read_kernel, NULL) != 1)
+        return "BPF's bpf_probe_read_kernel(), which lockdown=confidentiality forbids";
+    return NULL;
+}
+
+int kernel_features_explain_refusal(int result, struct error *error)
+{
+    const char *missing = missing_feature();
+
+    if (is_locked_down())
+        return error_set(
+            error, EPERM,
+            "the kernel is locked down for confidentiality, so BPF may not read its memory: boot with "
+            "lockdown=integrity");
+    if (missing)
+        return error_set(error, -result, "the agent needs %s" WITHOUT_AGENT, missing);
+    return error_set(error, -result,
+                     "the kernel refused the BPF programs (%s): they need Linux 5.10 or later; "
+                     "FAULTLINE_DEBUG=1 prints its reasons",
+                     strerror(-result));
 }
 
 int kernel_features_pid_namespace(struct bpf_settings *settings, struct error *error)

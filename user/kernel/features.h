@@ -9,6 +9,8 @@
 /* Each error is one line that says what is missing and how to fix it. */
 int kernel_features_privileges(struct error *error);
 int kernel_features_btf(struct error *error);
+/* Says why the kernel gave that result when the programs were loaded. */
+int kernel_features_explain_refusal(int result, struct error *error);
 /* Fills in which PID namespace the agent is in, and checks that /proc shows that one. */
 int kernel_features_pid_namespace(struct bpf_settings *settings, struct error *error);
 /* Fills in the ids by which the kernel knows the cgroup at that path. */

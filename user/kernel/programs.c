@@ -13,6 +13,7 @@
 #include "kernel/uprobe_multi.h"
 #include "vendor/vendor.h"
 
+#include <basic_programs.skel.h>
 #include <programs.skel.h>
 
 #define MAX_LISTING (32 << 20)
@@ -21,6 +22,7 @@
 
 struct kernel {
     struct programs *programs;
+    bool is_basic;
     enum attach_method method;
     struct owned_cookies *owned_cookies;
     pthread_mutex_t listing; /* the iterators share one argument */
@@ -73,22 +75,47 @@ static void shrink_unused_tables(struct programs *programs, const struct kernel 
 }
 
 /* The kernel has its own copy of the programs once they are loaded. */
-static void drop_embedded_object(void)
+static void drop_embedded_object(const struct bpf_object_skeleton *skeleton)
 {
-    size_t size, page = getpagesize();
-    const char *bytes = programs__elf_bytes(&size);
+    size_t page = getpagesize();
+    const char *bytes = skeleton->data;
     size_t skipped = -(uintptr_t)bytes % page;
 
-    madvise((void *)(bytes + skipped), (size - skipped) / page * page, MADV_DONTNEED);
+    madvise((void *)(bytes + skipped), (skeleton->data_sz - skipped) / page * page, MADV_DONTNEED);
+}
+
+/* One skeleton serves both objects: it finds maps and programs by name, and variables by their place. */
+#define SAME_PLACE(section, name)                                                                            \
+    _Static_assert(offsetof(struct programs__##section, name) ==                                             \
+                       offsetof(struct basic_programs__##section, name),                                     \
+                   #name)
+SAME_PLACE(rodata, settings);
+SAME_PLACE(bss, has_outsiders);
+SAME_PLACE(bss, losses);
+SAME_PLACE(bss, probe_cost);
+SAME_PLACE(bss, teardowns);
+SAME_PLACE(bss, wanted_pid);
+SAME_PLACE(bss, window);
+
+static int open_programs(struct kernel *kernel)
+{
+    struct programs *programs = kernel->programs = calloc(1, sizeof(*programs));
+
+    if (!programs || programs__create_skeleton(programs))
+        return -ENOMEM;
+    if (kernel->is_basic)
+        programs->skeleton->data = basic_programs__elf_bytes(&programs->skeleton->data_sz);
+    return bpf_object__open_skeleton(programs->skeleton, NULL);
 }
 
 static int load(struct kernel *kernel, const struct bpf_settings *settings,
                 const struct kernel_options *options)
 {
-    struct programs *programs = kernel->programs = programs__open();
+    int result = open_programs(kernel);
+    struct programs *programs = kernel->programs;
 
-    if (!programs)
-        return -errno;
+    if (result)
+        return result;
     programs->rodata->settings = *settings;
     programs->rodata->settings.has_owned_cookies = kernel->method == ATTACH_PERF;
     shrink_unused_tables(programs, kernel, options);
@@ -106,15 +133,27 @@ static int load(struct kernel *kernel, const struct bpf_settings *settings,
         if (kernel->method == ATTACH_MULTI && bpf_program__type(program) == BPF_PROG_TYPE_KPROBE)
             bpf_program__set_expected_attach_type(program, ATTACH_TYPE_UPROBE_MULTI);
 
-    int result = programs__load(programs);
-
-    drop_embedded_object();
+    result = programs__load(programs);
+    drop_embedded_object(programs->skeleton);
     if (!result)
         result = fill_codes(kernel);
     if (!result && kernel->method == ATTACH_PERF &&
         !(kernel->owned_cookies = owned_cookies_new(bpf_map__fd(programs->maps.owned_cookies))))
         result = -ENOMEM;
     return result ? result : programs__attach(programs);
+}
+
+static int load_full_or_basic(struct kernel *kernel, const struct bpf_settings *settings,
+                              const struct kernel_options *options)
+{
+    if (!options->is_basic && load(kernel, settings, options) == 0)
+        return 0;
+    programs__destroy(kernel->programs);
+    free(kernel->owned_cookies);
+    kernel->owned_cookies = NULL;
+    kernel->is_basic = true;
+    kernel->method = ATTACH_PERF;
+    return load(kernel, settings, options);
 }
 
 static int choose_method(enum attach_method wanted, enum attach_method *method, struct error *error)
@@ -169,14 +208,10 @@ int kernel_new(const struct kernel_options *options, struct kernel **kernel, str
         return error_set(error, ENOMEM, "out of memory");
     made->method = method;
     pthread_mutex_init(&made->listing, NULL);
-    result = load(made, &settings, options);
+    result = load_full_or_basic(made, &settings, options);
     if (result) {
         kernel_free(made);
-        return error_set(error, -result,
-                         "the kernel refused the BPF programs (%s): they need Linux 5.15 (5.18 on arm64) "
-                         "with uprobes, and no "
-                         "lockdown; FAULTLINE_DEBUG=1 prints its reasons",
-                         strerror(-result));
+        return kernel_features_explain_refusal(result, error);
     }
     *kernel = made;
     return 0;
@@ -189,6 +224,11 @@ void kernel_free(struct kernel *kernel)
     programs__destroy(kernel->programs);
     free(kernel->owned_cookies);
     free(kernel);
+}
+
+bool kernel_is_basic(const struct kernel *kernel)
+{
+    return kernel->is_basic;
 }
 
 enum attach_method kernel_attach_method(const struct kernel *kernel)

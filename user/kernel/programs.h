@@ -19,6 +19,7 @@ struct kernel_options {
     enum scope_kind scope;
     const char *cgroup; /* its directory, for SCOPE_CGROUP */
     enum attach_method method;
+    bool is_basic;           /* loads the programs for older kernels, even where the full ones would load */
     bool preallocates;       /* allocates the tables up front, even where the kernel does not need that */
     bool skips_sigbus_files; /* even where the kernel could name them */
     uint32_t max_blocks;     /* live allocations of one process */
@@ -38,6 +39,8 @@ struct kernel;
 int kernel_new(const struct kernel_options *options, struct kernel **kernel, struct error *error);
 void kernel_free(struct kernel *kernel);
 
+/* Whether the programs for older kernels are the ones loaded; see bpf/portable.h. */
+bool kernel_is_basic(const struct kernel *kernel);
 enum attach_method kernel_attach_method(const struct kernel *kernel);
 /* NULL unless the method is ATTACH_PERF. */
 struct owned_cookies *kernel_owned_cookies(const struct kernel *kernel);

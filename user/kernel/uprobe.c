@@ -9,6 +9,7 @@
 #include "base/clock.h"
 
 #define MAX_CLOSERS 128
+#define FD_PATH_BYTES 32
 
 struct link {
     int fd;
@@ -20,6 +21,15 @@ struct uprobes {
     size_t count;
     struct link links[];
 };
+
+/* See COOKIE_PATH_BYTES. */
+static void prefix_with_cookie(char path[COOKIE_PATH_BYTES + FD_PATH_BYTES], uint64_t cookie,
+                               const char *file)
+{
+    for (int bit = 0; bit < 64; bit++)
+        path = stpcpy(path, cookie >> bit & 1 ? "//" : "/.");
+    snprintf(path, FD_PATH_BYTES, "%s", file);
+}
 
 static int attach_perf(struct uprobes *uprobes, const struct kernel *kernel,
                        const struct bpf_program *program, const struct multi_link *all)
@@ -33,9 +43,15 @@ static int attach_perf(struct uprobes *uprobes, const struct kernel *kernel,
         if (result)
             return result;
 
-        LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = cookie, .retprobe = all->at_return);
-        struct bpf_link *link = bpf_program__attach_uprobe_opts(program, all->pid ? all->pid : -1, all->path,
-                                                                all->offsets[i], &options);
+        bool is_basic = kernel_is_basic(kernel);
+        char path[COOKIE_PATH_BYTES + FD_PATH_BYTES];
+
+        prefix_with_cookie(path, cookie, all->path);
+
+        LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = is_basic ? 0 : cookie,
+                    .retprobe = all->at_return);
+        struct bpf_link *link = bpf_program__attach_uprobe_opts(
+            program, all->pid ? all->pid : -1, is_basic ? path : all->path, all->offsets[i], &options);
 
         if (!link)
             return -errno;
@@ -95,7 +111,7 @@ int uprobes_new(const struct kernel *kernel, int file, const struct probe *probe
     size_t links = kernel_attach_method(kernel) == ATTACH_PERF ? count : PROBE_SIDES;
     struct uprobes *made = calloc(1, sizeof(*made) + links * sizeof(struct link));
     int result = made ? 0 : -ENOMEM;
-    char path[32];
+    char path[FD_PATH_BYTES];
 
     snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
     for (enum probe_side side = 0; side < PROBE_SIDES && !result; side++)
@@ -118,7 +134,7 @@ int uprobes_with_program(const struct kernel *kernel, const char *program, int f
                          struct uprobes **uprobes)
 {
     struct uprobes *made = calloc(1, sizeof(*made) + link.count * sizeof(struct link));
-    char path[32];
+    char path[FD_PATH_BYTES];
 
     snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
     link.path = path;
