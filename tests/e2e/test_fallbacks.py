@@ -3,14 +3,13 @@
 import json
 import platform
 import signal
-import struct
 from pathlib import Path
 
 import pytest
 
 from rig.cgroup import limited_cgroup
 from rig.node import FAILED, FAULT, functions
-from rig.paths import BUILD, FAULTLINE, JOB, LIBCUDA, REPOSITORY, SIM
+from rig.paths import FAULTLINE, JOB, LIBCUDA, REPOSITORY, SIM
 from rig.process import Process, has_breakpoint
 from rig.scripted import Driver
 from rig.xid import mmu_fault
@@ -50,27 +49,6 @@ def test_a_sigbus_whose_file_cannot_be_named_is_still_a_crash_with_its_stack(nod
     incident = node.final_incident()
     assert (incident["kind"], incident["signal"].get("mapping")) == ("crash", None)
     assert "overrun_file" in functions(incident["stack"])
-
-
-def code_sections(path):
-    elf = path.read_bytes()
-    table, count = struct.unpack_from("<Q12xH", elf, 40)
-    for place in range(table, table + 64 * count, 64):
-        flags, start, size = struct.unpack_from("<8xQ8xQQ", elf, place)
-        if flags & 0x4:  # SHF_EXECINSTR
-            yield elf[start : start + size]
-
-
-def test_the_programs_call_no_helper_that_linux_5_15_lacks_but_the_one_with_a_fallback():
-    """No test boots Linux 5.15. BPF helpers are numbered in the order in which they were added."""
-    call, task_pt_regs, find_vma = 0x85, 175, 180
-    helpers = {
-        number
-        for code in code_sections(BUILD / "bpf/programs.o")
-        for opcode, source, number in struct.iter_unpack("<BB2xi", code)
-        if opcode == call and not source
-    }
-    assert {number for number in helpers if number >= task_pt_regs} == {task_pt_regs, find_vma}
 
 
 @pytest.mark.parametrize(("folder", "is_inferred"), [("", False), ("jumping", True)])

@@ -19,60 +19,19 @@
 #include "base/system_calls.h"
 #include "base/text.h"
 #include "escalate/sandbox_credentials.h"
+#include "escalate/sandbox_mounts.h"
 
-#define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 #define EXCHANGE_FOLDER "cuda-dbg"
-#define READ_ONLY (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID)
 
 /* Copies of the job's mounts, not yet attached anywhere; negative where there is none. */
 struct job_mounts {
     int root, proc, tmp, dev;
 };
 
-static int clone_tree(int directory, const char *path, uint64_t attributes)
-{
-    AUTO_FD int tree =
-        sys_open_tree(directory, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
-    struct mount_attr change = {.attr_set = attributes, .propagation = MS_PRIVATE};
-
-    if (tree < 0 || sys_mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change)))
-        return -errno;
-    return take_fd(&tree);
-}
-
-/* Mounts the tree at the path, and closes it. A negative tree is returned as the error. */
-static int attach(int root, const char *path, int opened)
-{
-    AUTO_FD int tree = opened;
-    struct stat status;
-
-    path += strspn(path, "/");
-    if (tree < 0)
-        return tree;
-    if (fstat(tree, &status) || file_make_parents(root, path, 0755))
-        return -errno;
-    if (S_ISDIR(status.st_mode) ? mkdirat(root, path, 0755) : mknodat(root, path, S_IFREG | 0444, 0))
-        return errno == EEXIST ? 0 : -errno;
-    return sys_move_mount(tree, "", root, path, MOVE_MOUNT_F_EMPTY_PATH) ? -errno : 0;
-}
-
 static int bind_host_path(int root, const char *path)
 {
-    return attach(root, path, clone_tree(AT_FDCWD, path, READ_ONLY));
-}
-
-static int new_tmpfs(const char *mode, const char *size)
-{
-    AUTO_FD int context = sys_fsopen("tmpfs", FSOPEN_CLOEXEC);
-
-    if (context < 0 || sys_fsconfig(context, FSCONFIG_SET_STRING, "mode", mode, 0) ||
-        sys_fsconfig(context, FSCONFIG_SET_STRING, "size", size, 0) ||
-        sys_fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
-        return -errno;
-
-    int tree = sys_fsmount(context, FSMOUNT_CLOEXEC, INERT);
-
-    return tree < 0 ? -errno : tree;
+    return sandbox_mounts_attach(root, path, sandbox_mounts_clone(AT_FDCWD, path),
+                                 MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID);
 }
 
 static bool shows_jobs_pids(int proc)
@@ -86,11 +45,11 @@ static bool shows_jobs_pids(int proc)
            first.st_ino == job.st_ino;
 }
 
-static int clone_job_directory(const char *path, uint64_t attributes)
+static int clone_job_directory(const char *path)
 {
     AUTO_FD int location = file_locate_in_root(SANDBOX_ROOT, path);
 
-    return location < 0 ? location : clone_tree(location, "", attributes);
+    return location < 0 ? location : sandbox_mounts_clone(location, "");
 }
 
 /* The job chooses the place, so it is found and made with the job's rights. */
@@ -116,7 +75,7 @@ static int clone_exchange_folder(const struct sandbox_request *request)
     AUTO_FD int location = sandbox_credentials_use_files_as(SANDBOX_PROC) ?: locate_exchange_folder(request);
     int result = sandbox_credentials_use_files_as(-1);
 
-    return result ?: location < 0 ? location : clone_tree(location, "", INERT);
+    return result ?: location < 0 ? location : sandbox_mounts_clone(location, "");
 }
 
 /* A mount can be copied only from inside its namespace. */
@@ -127,13 +86,13 @@ static int clone_job_mounts(const struct sandbox_request *request, struct job_mo
 
     if (own_namespace < 0 || own_root < 0 || setns(SANDBOX_PIDFD, CLONE_NEWNS))
         return -errno;
-    mounts->root = clone_tree(SANDBOX_ROOT, "", INERT | MOUNT_ATTR_RDONLY);
-    mounts->proc = clone_job_directory("proc", INERT);
+    mounts->root = sandbox_mounts_clone(SANDBOX_ROOT, "");
+    mounts->proc = clone_job_directory("proc");
     if (!shows_jobs_pids(mounts->proc))
         close_fd(&mounts->proc);
     /* A device attach needs the GPU, and FIFOs that both sides reach. */
     mounts->tmp = request->mode == SANDBOX_DEVICE ? clone_exchange_folder(request) : -1;
-    mounts->dev = request->mode == SANDBOX_DEVICE ? clone_job_directory("dev", MOUNT_ATTR_NOSUID) : -1;
+    mounts->dev = request->mode == SANDBOX_DEVICE ? clone_job_directory("dev") : -1;
     if (setns(own_namespace, CLONE_NEWNS) || fchdir(own_root) || chroot("."))
         return -errno;
     return mounts->root < 0 ? mounts->root : 0;
@@ -269,9 +228,17 @@ static void link_temporary_folder(const struct sandbox_request *request)
     }
 }
 
+/* The Python inside gdb crashes if it gets no random numbers, and soon after a boot only this file has them.
+ */
+static int bind_devices(int root)
+{
+    bind_host_path(root, "/dev/urandom");
+    return bind_host_path(root, "/dev/null");
+}
+
 static int populate(int root, const struct sandbox_request *request, struct job_mounts *mounts)
 {
-    int result = attach(root, "tmp", new_tmpfs("1777", "512m"));
+    int result = sandbox_mounts_attach(root, "tmp", sandbox_mounts_new_tmpfs("1777", "512m"), MOUNT_INERT);
 
     if (!result)
         result = bind_program(root, request->path);
@@ -279,27 +246,28 @@ static int populate(int root, const struct sandbox_request *request, struct job_
         bind_disassembler(root, request->path);
     /* The job's own mounts come last, so that nothing is made inside them. */
     if (!result && mounts->tmp >= 0)
-        result = attach(root, "tmp/" EXCHANGE_FOLDER, take_fd(&mounts->tmp));
+        result = sandbox_mounts_attach(root, "tmp/" EXCHANGE_FOLDER, take_fd(&mounts->tmp), MOUNT_INERT);
     if (!result)
-        result =
-            mounts->dev >= 0 ? attach(root, "dev", take_fd(&mounts->dev)) : bind_host_path(root, "/dev/null");
+        result = mounts->dev >= 0
+                     ? sandbox_mounts_attach(root, "dev", take_fd(&mounts->dev), MOUNT_ATTR_NOSUID)
+                     : bind_devices(root);
     if (!result && request->has_target)
-        result = attach(root, SANDBOX_TARGET_ROOT, take_fd(&mounts->root));
+        result = sandbox_mounts_attach(root, SANDBOX_TARGET_ROOT, take_fd(&mounts->root),
+                                       MOUNT_INERT | MOUNT_ATTR_RDONLY);
     if (!result && mounts->proc >= 0)
-        return attach(root, "proc", take_fd(&mounts->proc));
+        return sandbox_mounts_attach(root, "proc", take_fd(&mounts->proc), MOUNT_INERT);
     return result ? result : mkdirat(root, "proc", 0755) ? -errno : 0;
 }
 
 static int build(const struct sandbox_request *request, const struct mappings *mappings,
                  struct job_mounts *mounts)
 {
-    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     bool has_exchange_folder = mounts->tmp >= 0;
 
     if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL))
         return -errno;
 
-    AUTO_FD int root = new_tmpfs("755", "16m");
+    AUTO_FD int root = sandbox_mounts_new_tmpfs("755", "16m");
 
     if (root < 0)
         return root;
@@ -316,7 +284,9 @@ static int build(const struct sandbox_request *request, const struct mappings *m
     if (has_exchange_folder)
         link_temporary_folder(request);
     umask(077);
-    return sys_mount_setattr(root, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) ? -errno : 0;
+    return mount(NULL, "/", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL)
+               ? -errno
+               : 0;
 }
 
 int sandbox_rootfs_enter(const struct sandbox_request *request, const struct mappings *mappings,
