@@ -33,7 +33,6 @@ CORE = [
     "test_record.py::test_the_step_rules_can_be_changed",
     "test_hold.py::test_job_under_a_strict_seccomp_filter_ends_as_it_would_have",
     "test_hold.py::test_sigkill_ends_the_hold_and_the_debugger[all, agent first]",
-    "test_endings.py::test_sigbus_past_the_end_of_a_file_says_so",
     "test_coverage.py::test_agent_works_from_a_nested_pid_namespace_and_ignores_the_outside",
     "test_fallbacks.py::test_tables_grow_on_demand_unless_preallocated[preallocated]",
     "test_fallbacks.py::test_a_sigbus_whose_file_cannot_be_named_is_still_a_crash_with_its_stack",
@@ -44,6 +43,7 @@ CORE = [
     "test_ascend.py::test_a_fault_on_eight_devices_at_once_is_software_and_has_its_kernel",
     "test_old_kernels.py::test_the_debugger_gets_each_of_the_jobs_mounts_restricted_and_the_job_keeps_its_own[new]",
 ]
+FROM_5_17 = ["test_endings.py::test_sigbus_past_the_end_of_a_file_says_so"]
 # Only there is a driver's failure log known.
 X86 = [
     "test_failure_log.py::test_a_later_hardware_error_is_an_incident_of_its_own[reset()]",
@@ -89,7 +89,8 @@ def tests_for(guest, is_short):
         return EPAN
     own = X86 if guest.architecture == "amd64" else []
     criu = CRIU if guest.architecture == "amd64" else []
-    return SHORT + own[:1] + criu[:1] if is_short else CORE + own + criu + LOCKDOWN
+    newer = [] if guest.release == "5.10" else FROM_5_17
+    return SHORT + own[:1] + criu[:1] if is_short else CORE + newer + own + criu + LOCKDOWN
 
 
 def main():
