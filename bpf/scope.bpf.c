@@ -9,6 +9,8 @@
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile struct bpf_settings settings = {};
+/* With SCOPE_CGROUP, the monitored one. User space changes it if the cgroup is made again. */
+__u64 cgroup_id = 0;
 
 static struct upid *upid_at(struct pid *pid, __u32 level)
 {
@@ -76,7 +78,7 @@ static bool in_cgroup(struct task_struct *task)
     struct cgroup *cgroup = cgroup_of(task);
 
     for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; depth++) {
-        if (BPF_CORE_READ(cgroup, kn, id) == settings.cgroup_id)
+        if (BPF_CORE_READ(cgroup, kn, id) == cgroup_id)
             return true;
         cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
     }

@@ -37,7 +37,6 @@ struct checkpoint_tool {
 };
 
 struct bpf_settings {
-    __u64 cgroup_id;
     __u32 cgroup_hierarchy;
     __u32 scope;
     __u32 pid_namespace; /* the inode number of the agent's PID namespace */

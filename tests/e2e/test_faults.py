@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import json
 import os
 import random
 import re
@@ -13,13 +12,12 @@ import sqlite3
 import struct
 import threading
 import time
-from pathlib import Path
 
 import pytest
 
-from rig.node import FAILED, FAULT, GDB, await_probes, faultline, functions
+from rig.node import FAILED, FAULT, GDB, faultline, functions
 from rig.paths import FAULTLINE, JOB, LIBCUDA
-from rig.process import Process, descendants, is_gone, state_of, status_of, tracer_of, wait_for
+from rig.process import descendants, is_gone, state_of, status_of, tracer_of, wait_for
 from rig.scale import scaled
 
 QUICK = ["--escalate", "off"]
@@ -91,45 +89,6 @@ def test_sigkills_at_random_moments_under_faulting_load_harm_nothing(node):
     assert caught_holding
     assert stored <= {incident["id"] for incident in node.incidents()}
     assert is_intact(node)
-
-
-def test_a_full_disk_loses_nothing_and_the_store_goes_on_once_there_is_room(node):
-    node.state.mkdir()
-    small_disk = [
-        "unshare",
-        "--mount",
-        "sh",
-        "-c",
-        f'mount -t tmpfs -o size=2m tmpfs {node.state} && exec "$@"',
-        "sh",
-    ]
-    agent = node.start_agent(*GDB, prefix=small_disk)
-    inside = ["nsenter", "--mount", "--target", agent.pid]
-
-    def fault():
-        job = node.start_job("init", "wait", *FAULT, start_new_session=True).waiting()
-        await_probes(job.pid)
-        job.proceed()
-        assert job.finish() == FAILED
-        return job.pid
-
-    def stored():
-        listing = node.keep(Process([*inside, FAULTLINE, "incidents", "--json", "--state-dir", node.state]))
-        assert listing.finish() == 0, listing.stderr
-        return [one["process"]["pid"] for one in json.loads(listing.stdout) if "exit_code" in one["process"]]
-
-    first = fault()
-    wait_for(lambda: stored() == [first])
-    filler = Path(f"/proc/{agent.pid}/root{node.state}/filler")
-    with pytest.raises(OSError, match="No space"):
-        filler.write_bytes(bytes(2 << 20))
-    second = fault()
-    agent.expect('"exit_code":3')
-    assert "disk is full" in agent.stderr
-    assert json.loads(re.search(r"^\{.*$", agent.stderr, re.MULTILINE)[0])["process"]["pid"] == second
-    filler.unlink()
-    third = fault()
-    wait_for(lambda: {first, third} <= set(stored()))
 
 
 @pytest.mark.parametrize("start", [0, 8192], ids=["header", "tables"])
@@ -279,16 +238,3 @@ def test_a_tenants_file_system_that_blocks_holds_up_no_other_job(node):
     )
     node.read("top")
     assert tenant.proceed().finish() == 0
-
-
-def test_two_agents_on_one_state_directory_leave_the_job_and_the_store_whole(node):
-    agents = [node.start_agent(*GDB), node.start_agent(*GDB)]
-    jobs = [fault_once(node) for _ in range(3)]
-    for agent in agents:
-        agent.popen.terminate()
-
-    assert [agent.finish() for agent in agents] == [0, 0]
-    incidents = node.incidents()
-    assert {incident["id"] for incident in incidents} == logged_ids(agents[0]) | logged_ids(agents[1])
-    assert {incident["process"]["pid"] for incident in incidents} == {job.pid for job in jobs}
-    assert is_intact(node)

@@ -35,6 +35,9 @@
 #define START_POLL (2 * MILLISECOND)
 #define START_TIMEOUT (10 * SECOND)
 #define STOP_TIMEOUT (15 * SECOND)
+/* How long stderr gets to take "ready" ahead of the command's output, and to take the last lines. */
+#define READY_TIMEOUT (100 * MILLISECOND)
+#define LAST_LINES_TIMEOUT (2 * SECOND)
 
 enum {
     ON_SIGNAL,
@@ -72,6 +75,13 @@ struct agent {
     int signals;
     int status;
 };
+
+static enum scope_kind scope_of(const struct agent *agent)
+{
+    if (agent->settings->command || agent->recording)
+        return SCOPE_COMMAND;
+    return agent->settings->cgroup ? SCOPE_CGROUP : SCOPE_NODE;
+}
 
 static void deliver(void *context, struct message *message)
 {
@@ -133,10 +143,24 @@ static void poll_if_wanted(void *context, struct monitor *monitor)
         monitor_post(monitor, message_new(MESSAGE_POLL, 0, 0));
 }
 
+static void follow_cgroup(struct agent *agent, const char *path)
+{
+    enum cgroup_change change = kernel_follow_cgroup(agent->services.kernel, path);
+
+    if (change == CGROUP_GONE)
+        log_line("--cgroup %s is gone; nothing is watched until it is made again", path);
+    if (change != CGROUP_NEW)
+        return;
+    log_line("--cgroup %s has been made again, and is watched from now on", path);
+    rescan(agent);
+}
+
 static void on_poll(evutil_socket_t fd, short what, void *context)
 {
     struct agent *agent = context;
 
+    if (scope_of(agent) == SCOPE_CGROUP)
+        follow_cgroup(agent, agent->settings->cgroup);
     if (agent->job_checks && __atomic_exchange_n(&agent->services.wants_job_checks, false, __ATOMIC_RELAXED))
         job_checks_run(agent->job_checks);
     process_table_visit(agent->process_table, poll_if_wanted, NULL);
@@ -228,6 +252,8 @@ static void on_start_poll(evutil_socket_t fd, short what, void *context)
     malloc_trim(0);
     outputs_set_ready(agent->outputs);
     log_line("ready");
+    if (agent->command.pid)
+        log_flush(READY_TIMEOUT);
     if (!agent->command.pid && !agent->recording)
         service_manager_say_ready();
     child_command_let_run(&agent->command);
@@ -418,9 +444,7 @@ static int start(struct agent *agent, struct error *error)
     const struct settings *settings = agent->settings;
     struct services *services = &agent->services;
     struct kernel_options options = {
-        .scope = settings->command || agent->recording ? SCOPE_COMMAND
-                 : settings->cgroup                    ? SCOPE_CGROUP
-                                                       : SCOPE_NODE,
+        .scope = scope_of(agent),
         .cgroup = settings->cgroup,
         .method = settings->method,
         .is_basic = settings->has_basic_programs,
@@ -441,6 +465,7 @@ static int start(struct agent *agent, struct error *error)
     if ((settings->command && (result = child_command_fork(&agent->command, settings->command, error))) ||
         (result = take_signals(agent, error)))
         return result;
+    log_in_background();
     raise_file_limit();
     recent_xids_init(&services->recent_xids);
     pthread_mutex_init(&services->cores_lock, NULL);
@@ -499,8 +524,10 @@ static void stop(struct agent *agent)
     scanner_free(agent->scanner);
     while (!is_idle(agent)) {
         /* A thread that is stuck in a job's file system still uses the services; the kernel frees them. */
-        if (clock_now() > deadline)
+        if (clock_now() > deadline) {
+            log_flush(LAST_LINES_TIMEOUT);
             _exit(agent->status);
+        }
         clock_sleep(MILLISECOND);
     }
     if (services->recorder && services->kernel)
@@ -530,6 +557,7 @@ int agent_record(const struct settings *settings, struct recording *recording)
         event_base_dispatch(agent.loop);
     }
     stop(&agent);
+    log_stop_background(LAST_LINES_TIMEOUT);
     return agent.status;
 }
 

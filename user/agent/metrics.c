@@ -65,6 +65,8 @@ SCALAR(write_off, true, services_are_off(sources->services))
 SCALAR(write_activity_checks, true, __atomic_load_n(&sources->services->activity_checks, __ATOMIC_RELAXED))
 SCALAR(write_config, true, !sources->has_bad_config)
 SCALAR(write_dropped_notices, true, sources->dropped_notices)
+SCALAR(write_dropped_lines, true, log_dropped_lines())
+SCALAR(write_store_failing, true, store_is_failing(sources->services->store))
 SCALAR(write_connected, sources->kube.events, sources->kube.is_connected)
 SCALAR(write_skew, sources->kube.knows_skew, (double)sources->kube.clock_skew.offset / SECOND)
 
@@ -168,6 +170,8 @@ static const struct metric metrics[] = {
      "When each job first failed or was warned of, for 30 minutes."},
     {"faultline_dropped_notices_total", write_dropped_notices,
      "Summaries that found a queue full or stdout closed."},
+    {"faultline_dropped_log_lines_total", write_dropped_lines, "Lines of the log that stderr did not take."},
+    {"faultline_store_failing", write_store_failing, "1 while the store cannot be written."},
     {"faultline_outbox_pending_messages", write_pending, "Messages that wait on disk."},
     {"faultline_outbox_delivered_total", write_delivered, "Messages that were taken."},
     {"faultline_outbox_failures_total", write_failures, "Attempts that failed and will be repeated."},

@@ -70,7 +70,7 @@ static cJSON *store_result(struct watcher *watcher, struct debugger_result *capt
         if (store_open_for_writing(watcher->settings->state_dir, watcher->settings->quota, &store, &error))
             attach_results_add(watcher->results, target->ids.pid, "store", SEVERITY_WARN, NULL, "%s",
                                error.text);
-        document = incident_save(store, incident, false, &(struct device_health){0}, &verdict);
+        document = incident_save(store, incident, &(struct saving){0}, &(struct device_health){0}, &verdict);
     }
     store_close(store);
     incident_free(incident);

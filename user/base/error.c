@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
-
 void error_format(struct error *error, const char *format, ...)
 {
     struct error result; /* an argument may be the error's own text */
@@ -29,16 +27,4 @@ int error_format_errno(struct error *error, const char *format, ...)
     va_end(arguments);
     error_format(error, "%s: %s", context.text, strerror(code));
     return code;
-}
-
-void log_line(const char *format, ...)
-{
-    char raw[1024];
-    char clean[2048];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(raw, sizeof(raw), format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "faultline: %s\n", text_clean(clean, sizeof(clean), raw));
 }

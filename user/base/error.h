@@ -1,5 +1,7 @@
-/* Errors that carry their explanation to the user, and the log. */
+/* Errors that carry their explanation to the user. */
 #pragma once
+
+#include "base/log.h"
 
 #define EXIT_USAGE 2
 
@@ -19,6 +21,3 @@ static inline int error_negative(int code)
 /* error_set() and error_errno() fill the error, and evaluate to a negative errno for the caller to return. */
 #define error_set(error, code, ...) (error_format(error, __VA_ARGS__), error_negative(code))
 #define error_errno(error, ...) error_negative(error_format_errno(error, __VA_ARGS__))
-
-/* Prints one line on stderr after "faultline: ", with control characters escaped. */
-void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));

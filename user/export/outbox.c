@@ -17,8 +17,17 @@
 
 struct outbox {
     int directory;
+    bool is_missing;
     char path[PATH_MAX];
 };
+
+static int open_directory(const char *path)
+{
+    int result = file_make_parents(AT_FDCWD, path, 0700);
+    int directory = result ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return result ?: directory < 0 ? -errno : directory;
+}
 
 int outbox_open(const char *state_dir, const char *name, struct outbox **outbox, struct error *error)
 {
@@ -27,10 +36,14 @@ int outbox_open(const char *state_dir, const char *name, struct outbox **outbox,
     if (!made)
         return error_set(error, ENOMEM, "out of memory");
     snprintf(made->path, sizeof(made->path), "%s/outbox/%s/", state_dir, name);
-    file_make_parents(AT_FDCWD, made->path, 0700);
-    made->directory = open(made->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    made->directory = open_directory(made->path);
+    /* On a full disk, this stands for an empty directory until outbox_put() can make the real one. */
+    made->is_missing = made->directory == -ENOSPC || made->directory == -EDQUOT;
+    if (made->is_missing)
+        made->directory = open("/dev/null", O_PATH | O_CLOEXEC);
     if (made->directory < 0) {
-        int result = error_errno(error, "cannot use %s", made->path);
+        int result =
+            error_set(error, -made->directory, "cannot use %s: %s", made->path, strerror(-made->directory));
         free(made);
         return result;
     }
@@ -88,6 +101,11 @@ int outbox_put(struct outbox *outbox, const char *key, const cJSON *message, str
     struct outbox_message oldest;
     char path[PATH_MAX];
 
+    if (outbox->is_missing) {
+        AUTO_FD int directory = open_directory(outbox->path);
+
+        outbox->is_missing = directory < 0 || dup3(directory, outbox->directory, O_CLOEXEC) < 0;
+    }
     snprintf(path, sizeof(path), "%s%s" WAITING, outbox->path, key);
 
     int result =

@@ -167,7 +167,6 @@ int kernel_features_cgroup(const char *path, struct bpf_settings *settings, stru
         return error_set(error, EINVAL, "--cgroup %s: not a cgroup; give its directory under /sys/fs/cgroup",
                          path);
     settings->cgroup_hierarchy = hierarchy;
-    settings->cgroup_id = status.st_ino;
     return 0;
 }
 

@@ -13,7 +13,7 @@ int kernel_features_btf(struct error *error);
 int kernel_features_explain_refusal(int result, struct error *error);
 /* Fills in which PID namespace the agent is in, and checks that /proc shows that one. */
 int kernel_features_pid_namespace(struct bpf_settings *settings, struct error *error);
-/* Fills in the ids by which the kernel knows the cgroup at that path. */
+/* Checks that the path is a cgroup, and fills in its hierarchy. */
 int kernel_features_cgroup(const char *path, struct bpf_settings *settings, struct error *error);
 bool kernel_features_has_uprobe_multi(void);
 /* Whether a probe may safely add to a table that grows on demand. */

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -90,6 +91,7 @@ static void drop_embedded_object(const struct bpf_object_skeleton *skeleton)
                        offsetof(struct basic_programs__##section, name),                                     \
                    #name)
 SAME_PLACE(rodata, settings);
+SAME_PLACE(bss, cgroup_id);
 SAME_PLACE(bss, has_outsiders);
 SAME_PLACE(bss, losses);
 SAME_PLACE(bss, probe_cost);
@@ -213,6 +215,8 @@ int kernel_new(const struct kernel_options *options, struct kernel **kernel, str
         kernel_free(made);
         return kernel_features_explain_refusal(result, error);
     }
+    if (options->scope == SCOPE_CGROUP)
+        kernel_follow_cgroup(made, options->cgroup);
     *kernel = made;
     return 0;
 }
@@ -269,6 +273,16 @@ struct hold_fds kernel_hold_fds(const struct kernel *kernel)
         .exit_link = bpf_link__fd(programs->links.on_exit),
         .signal_link = bpf_link__fd(programs->links.on_signal_generate),
     };
+}
+
+enum cgroup_change kernel_follow_cgroup(struct kernel *kernel, const char *path)
+{
+    struct stat status;
+    uint64_t id = stat(path, &status) ? 0 : status.st_ino;
+
+    if (__atomic_exchange_n(&kernel->programs->bss->cgroup_id, id, __ATOMIC_RELAXED) == id)
+        return CGROUP_SAME;
+    return id ? CGROUP_NEW : CGROUP_GONE;
 }
 
 int kernel_add_command(struct kernel *kernel, uint32_t pid)

@@ -50,6 +50,15 @@ const struct bpf_map *kernel_find_map(const struct kernel *kernel, const char *n
 int kernel_map(const struct kernel *kernel, const char *name);
 struct hold_fds kernel_hold_fds(const struct kernel *kernel);
 
+enum cgroup_change {
+    CGROUP_SAME,
+    CGROUP_GONE,
+    CGROUP_NEW,
+};
+
+/* Makes SCOPE_CGROUP whichever cgroup is at that path now. */
+enum cgroup_change kernel_follow_cgroup(struct kernel *kernel, const char *path);
+
 /* Puts a command, and from then on its descendants, into SCOPE_COMMAND. */
 int kernel_add_command(struct kernel *kernel, uint32_t pid);
 

@@ -1,5 +1,7 @@
 #include "store/correlator.h"
 
+#include <string.h>
+
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -14,10 +16,12 @@
 #define OPEN_FOR (60 * MINUTE)
 /* A member takes some tens of kilobytes. */
 #define LONG_BACKLOG 1024
+#define RETRY_PERIOD (5 * SECOND)
 
 /* An incident that more evidence can still join. */
 struct open_incident {
     struct incident *incident;
+    struct saving saving;
     uint64_t touched;
     uint64_t unsaved_since;  /* the number of its first change that is not stored yet; zero for none */
     enum report_state state; /* the highest that it has had */
@@ -52,6 +56,7 @@ struct correlator {
     struct device_health health;
     struct exit_records exits;
     uint64_t changes;
+    uint64_t retried_at;
     size_t count;
     struct open_incident open[MAX_OPEN];
 };
@@ -70,10 +75,14 @@ static uint64_t doubt_of(const struct correlator *correlator, const struct incid
 static void save(struct correlator *correlator, struct open_incident *open)
 {
     const struct correlator_listener *listener = &correlator->options.listener;
-    const struct incident *incident = open->incident;
+    struct incident *incident = open->incident;
     struct verdict verdict;
-    char *document = incident_save(correlator->options.store, incident, open->state == REPORT_PROVISIONAL,
-                                   &correlator->health, &verdict);
+
+    open->saving.is_provisional = open->state == REPORT_PROVISIONAL;
+    open->saving.is_retry = !open->unsaved_since;
+
+    char *document =
+        incident_save(correlator->options.store, incident, &open->saving, &correlator->health, &verdict);
 
     open->unsaved_since = 0;
     open->doubt = doubt_of(correlator, incident);
@@ -124,6 +133,8 @@ static void close_incident(struct correlator *correlator, struct open_incident *
 {
     if (open->unsaved_since)
         save_changed(correlator);
+    else if (open->saving.has_failed)
+        save(correlator, open);
     incident_free(open->incident);
     *open = correlator->open[--correlator->count];
 }
@@ -147,6 +158,16 @@ static bool matters_less(const struct open_incident *a, const struct open_incide
     return first != second ? first < second : a->touched < b->touched;
 }
 
+static bool is_own(void *context, const char *id)
+{
+    const struct correlator *correlator = context;
+
+    for (size_t i = 0; i < correlator->count; i++)
+        if (strcmp(correlator->open[i].incident->id, id) == 0)
+            return true;
+    return false;
+}
+
 static struct open_incident *open_new_incident(struct correlator *correlator)
 {
     struct incident *incident = incident_new();
@@ -162,7 +183,8 @@ static struct open_incident *open_new_incident(struct correlator *correlator)
             least = &correlator->open[i];
     if (correlator->count == MAX_OPEN)
         close_incident(correlator, least);
-    correlator->open[correlator->count] = (struct open_incident){.incident = incident};
+    correlator->open[correlator->count] = (struct open_incident){
+        .incident = incident, .saving.sharing = {clock_to_wall(correlator->started), is_own, correlator}};
     return &correlator->open[correlator->count++];
 }
 
@@ -196,6 +218,7 @@ static struct open_incident *absorb(struct correlator *correlator, struct open_i
     if (other->state == REPORT_PROVISIONAL && correlator->options.store)
         store_remove(correlator->options.store, other->incident->id);
     other->unsaved_since = 0;
+    other->saving.has_failed = false;
     incident_merge(open->incident, other->incident);
     close_incident(correlator, other);
     return is_last ? other : open;
@@ -323,8 +346,24 @@ static void add_entry(struct correlator *correlator, const struct log_entry *ent
             add_entry_to(correlator, &correlator->open[i], entry);
 }
 
+/* The disk may have room again. */
+static void retry_saves(struct correlator *correlator)
+{
+    if (clock_now() - correlator->retried_at < RETRY_PERIOD)
+        return;
+    correlator->retried_at = clock_now();
+    for (struct open_incident *open = correlator->open; open < correlator->open + correlator->count; open++) {
+        if (!open->saving.has_failed)
+            continue;
+        save(correlator, open);
+        if (open->saving.has_failed)
+            return;
+    }
+}
+
 static void expire(struct correlator *correlator)
 {
+    retry_saves(correlator);
     __atomic_store_n(&correlator->expiry_is_queued, false, __ATOMIC_RELAXED);
     for (size_t i = correlator->count; i-- > 0;)
         if (clock_now() - correlator->open[i].touched > OPEN_FOR && !is_awaited(&correlator->open[i]))

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -36,6 +37,9 @@ static const char later_tables[] =
     "INTEGER NOT NULL);"
     "CREATE INDEX IF NOT EXISTS processes_by_incident ON processes (id);"
     "CREATE INDEX IF NOT EXISTS by_process ON processes (process);"
+    "CREATE TABLE IF NOT EXISTS twin_keys (id TEXT NOT NULL REFERENCES incidents ON DELETE CASCADE,"
+    " key INTEGER NOT NULL, kind TEXT NOT NULL, agent INTEGER NOT NULL, PRIMARY KEY (id, key, kind)) WITHOUT "
+    "ROWID;"
     "CREATE TABLE IF NOT EXISTS exits (id TEXT PRIMARY KEY, time_ns INTEGER NOT NULL, process INTEGER NOT "
     "NULL,"
     " tenant INTEGER NOT NULL, failed INTEGER NOT NULL, pid INTEGER NOT NULL, pod TEXT, job TEXT, container "
@@ -43,12 +47,29 @@ static const char later_tables[] =
     " bytes INTEGER NOT NULL, document TEXT NOT NULL);"
     "CREATE INDEX IF NOT EXISTS exits_by_tenant ON exits (tenant, failed, time_ns, bytes)";
 
+static bool is_lack_of_room(int code)
+{
+    return code == ENOSPC || code == EDQUOT;
+}
+
+static bool has_no_inodes(const struct store *store)
+{
+    struct statvfs disk;
+
+    return statvfs(store->path, &disk) == 0 && disk.f_files && !disk.f_ffree;
+}
+
 int database_failure(const struct store *store, struct error *error)
 {
     int code = sqlite3_errcode(store->database);
 
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
         return error_set(error, EBADMSG, "%s is damaged (%s)", store->path, sqlite3_errmsg(store->database));
+    /* SQLite does not always keep the reason why it could not make or grow a side file. */
+    if (code == SQLITE_FULL || sqlite3_extended_errcode(store->database) == SQLITE_IOERR_SHMSIZE ||
+        is_lack_of_room(sqlite3_system_errno(store->database)) ||
+        (code == SQLITE_CANTOPEN && has_no_inodes(store)))
+        return error_set(error, ENOSPC, "%s: the disk is full", store->path);
     return error_set(error, EIO, "%s: %s", store->path, sqlite3_errmsg(store->database));
 }
 
@@ -174,7 +195,14 @@ static int connect_for_writing(struct store *store, struct error *error)
     int result = create_file(store, directory, error);
     if (result >= 0)
         result = connect_to(store, SQLITE_OPEN_READWRITE, error);
-    return result < 0 ? result : create_tables(store, error);
+    if (result >= 0)
+        result = create_tables(store, error);
+    /* With no connection, the next write begins here again. */
+    if (result < 0 && result != -EBADMSG) {
+        sqlite3_close(store->database);
+        store->database = NULL;
+    }
+    return result;
 }
 
 /* Much of a damaged file can be had back with SQLite's .recover, so it is kept, with its log. */
@@ -199,7 +227,41 @@ int database_open_for_writing(struct store *store, struct error *error)
 {
     int result = connect_for_writing(store, error);
 
-    return result == -EBADMSG ? start_afresh(store, error) : result;
+    if (result == -EBADMSG)
+        result = start_afresh(store, error);
+    if (!is_lack_of_room(-result))
+        return result;
+    store->is_failing = true;
+    log_line("the disk of %s is full, so incidents go to this log until it has room", store->path);
+    return 0;
+}
+
+/* A reader needs side files too. On a full or read-only disk it goes without them, and so without locks. */
+static int connect_without_side_files(struct store *store, struct error *error)
+{
+    AUTO_FD int file = open(store->path, O_PATH | O_CLOEXEC);
+    char log[PATH_MAX + 8], address[96];
+
+    snprintf(log, sizeof(log), "%s-wal", store->path);
+    snprintf(address, sizeof(address), "file:/proc/self/fd/%d?vfs=unix-none&immutable=%d", file,
+             access(log, F_OK) != 0);
+    sqlite3_close(store->database);
+    if (sqlite3_open_v2(address, &store->database, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL) !=
+            SQLITE_OK ||
+        !database_run(store, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY"))
+        return database_failure(store, error);
+    sqlite3_db_config(store->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    return check_format(store, error);
+}
+
+static int connect_for_reading(struct store *store, struct error *error)
+{
+    int result = connect_to(store, SQLITE_OPEN_READWRITE, error); /* read-only if it must be */
+    int code = sqlite3_errcode(store->database);
+
+    return result == -ENOSPC || code == SQLITE_CANTOPEN || code == SQLITE_READONLY
+               ? connect_without_side_files(store, error)
+               : result;
 }
 
 int database_open_for_reading(struct store *store, const char *directory, struct error *error)
@@ -207,7 +269,7 @@ int database_open_for_reading(struct store *store, const char *directory, struct
     int result = 0;
 
     if (access(store->path, R_OK) == 0)
-        result = connect_to(store, SQLITE_OPEN_READWRITE, error); /* read-only if it must be */
+        result = connect_for_reading(store, error);
     else if (errno == EACCES)
         result =
             error_set(error, EACCES, "cannot read %s: incidents are for root alone; use sudo", store->path);
@@ -281,14 +343,16 @@ int database_write(struct store *store, int (*write)(const struct store *store, 
 
     pthread_mutex_lock(&store->lock);
     /* Someone may have moved the file away, or deleted it. */
-    if (inode_at(store->path) != store->inode) {
-        sqlite3_db_config(store->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    if (!store->database || inode_at(store->path) != store->inode) {
+        if (store->database)
+            sqlite3_db_config(store->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
         result = connect_for_writing(store, error);
     }
     if (result >= 0)
         result = transact(store, write, data, error);
     if (result == -EBADMSG && (result = start_afresh(store, error)) >= 0)
         result = transact(store, write, data, error);
+    __atomic_store_n(&store->is_failing, result < 0, __ATOMIC_RELAXED);
     pthread_mutex_unlock(&store->lock);
     return result;
 }

@@ -15,6 +15,7 @@ struct store {
     sqlite3 *database; /* NULL reads as empty */
     uint64_t quota;
     uint64_t reserved;
+    bool is_failing; /* atomic */
     ino_t inode;
     pthread_mutex_t lock;
     char path[PATH_MAX];

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "incident/fingerprint.h"
 #include "store/json.h"
 
@@ -31,6 +33,7 @@ static struct store_party party_of(const struct member *member)
         .device = member->device,
         .fingerprint = member->kind == FINDING_DEVICE_FAULT ? fingerprint_of_member(member) : 0,
         .process = member_process_key(member),
+        .job_key = member->job,
         .role = role_of(member),
         .kind = finding_kind_name(member->kind),
         .code = member_driver_error(member, &code) ? member->cause.code : 0,
@@ -63,8 +66,8 @@ static size_t list_parties(const struct incident *incident, struct store_party p
     return count;
 }
 
-char *incident_save(struct store *store, const struct incident *incident, bool is_provisional,
-                    const struct device_health *health, struct verdict *verdict)
+static char *save(struct store *store, const struct incident *incident, struct saving *saving,
+                  const struct device_health *health, struct verdict *verdict)
 {
     struct store_party parties[MAX_MEMBERS + 1];
     struct error error = {"out of memory"};
@@ -78,7 +81,8 @@ char *incident_save(struct store *store, const struct incident *incident, bool i
                       : 0,
         .workload = incident->count ? incident_first(incident)->identity.workload : 0,
         .is_hardware = incident_has_failed_device(incident),
-        .is_provisional = is_provisional,
+        .is_provisional = saving->is_provisional,
+        .sharing = saving->sharing.is_own ? &saving->sharing : NULL,
         .parties = parties,
         .party_count = list_parties(incident, parties),
     };
@@ -91,9 +95,22 @@ char *incident_save(struct store *store, const struct incident *incident, bool i
     int evicted = !store ? 0 : document ? store_put(store, &row, &error) : -ENOMEM;
     if (evicted > 0)
         log_line("--quota pushed out %d older incident%s", evicted, evicted == 1 ? "" : "s");
-    if (evicted < 0) {
+    saving->has_failed = evicted < 0;
+    if (saving->has_failed && !saving->is_retry) {
         log_line("cannot store incident %s (%s); it follows here", incident->id, error.text);
-        fprintf(stderr, "%s\n", document ? document : "");
+        log_document(document ?: "");
     }
     return document;
+}
+
+char *incident_save(struct store *store, struct incident *incident, struct saving *saving,
+                    const struct device_health *health, struct verdict *verdict)
+{
+    char *document = save(store, incident, saving, health, verdict);
+
+    if (!*saving->sharing.twin || strcmp(saving->sharing.twin, incident->id) == 0)
+        return document;
+    free(document);
+    TEXT_COPY(incident->id, saving->sharing.twin);
+    return save(store, incident, saving, health, verdict);
 }

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "store/database.h"
+#include "store/twins.h"
 
 static struct store *store_new(const char *directory)
 {
@@ -53,6 +54,11 @@ void store_close(struct store *store)
     if (store)
         sqlite3_close(store->database);
     free(store);
+}
+
+bool store_is_failing(const struct store *store)
+{
+    return __atomic_load_n(&store->is_failing, __ATOMIC_RELAXED);
 }
 
 static bool insert_party(const struct store *store, const char *id, const struct store_party *party)
@@ -181,16 +187,32 @@ bool store_has_reported(struct store *store, const struct store_party *party, bo
     return found;
 }
 
+struct put {
+    const struct store_row *row;
+    bool *is_written;
+};
+
 static int write_incident(const struct store *store, const void *data)
 {
-    const struct store_row *row = data;
+    const struct put *put = data;
+    const struct store_row *row = put->row;
 
-    return insert(store, row) ? database_evict_incidents(store, row->id) : -EIO;
+    if (twins_find(store, row) || twins_has_better(store, row))
+        return 0;
+    if (!insert(store, row) || !twins_add_keys(store, row))
+        return -EIO;
+    *put->is_written = true;
+    return database_evict_incidents(store, row->id);
 }
 
 int store_put(struct store *store, const struct store_row *row, struct error *error)
 {
-    return database_write(store, write_incident, row, error);
+    bool is_written = false;
+    int result = database_write(store, write_incident, &(struct put){row, &is_written}, error);
+
+    if (result >= 0 && is_written && row->sharing)
+        row->sharing->stored_bytes = strlen(row->document);
+    return result;
 }
 
 void store_remove(struct store *store, const char *id)

@@ -12,11 +12,14 @@
 struct store;
 
 /* Creates the directory and the store, for their owner alone. The quota is for the documents' bytes.
- * A damaged store is set aside, here or when a write meets the damage. */
+ * A damaged store is set aside, here or when a write meets the damage. On a full disk it succeeds, and the
+ * first write that finds room opens the file. */
 int store_open_for_writing(const char *directory, uint64_t quota, struct store **store, struct error *error);
 /* A directory that no agent has used yet reads as empty. */
 int store_open_for_reading(const char *directory, struct store **store, struct error *error);
 void store_close(struct store *store);
+/* Whether the last write failed. It does not block. */
+bool store_is_failing(const struct store *store);
 
 /* A process or a device that has part in an incident. Texts may be empty. */
 struct store_party {
@@ -24,10 +27,20 @@ struct store_party {
     const char *pod, *job, *container, *device;
     uint64_t fingerprint; /* of the process's own device fault; zero if it had none */
     uint64_t process;     /* as member_process_key() gives it; zero for a device */
+    uint64_t job_key;     /* equal for the processes of one job */
     const char *role;     /* "warning", "fault", "stall", "gave up" or "end" */
     const char *kind;
     int code;     /* the driver's, or zero */
     bool is_over; /* the process has recovered */
+};
+
+/* What an agent remembers of one incident, so that another agent on the store can share its id. */
+struct store_sharing {
+    uint64_t agent_started; /* in nanoseconds since 1970 */
+    bool (*is_own)(void *context, const char *id);
+    void *context;
+    size_t stored_bytes; /* of the last document that this agent stored; zero before the first */
+    char twin[13];       /* the id under which another agent has stored the same failure, or empty */
 };
 
 struct store_row {
@@ -41,6 +54,7 @@ struct store_row {
     const struct store_party *parties; /* the first cause comes first */
     size_t party_count;
     const char *document;
+    struct store_sharing *sharing; /* may be NULL */
 };
 
 /* Counts the like incidents of the week before the row, which need not be stored yet. */
@@ -49,7 +63,8 @@ void store_count_recurrence(struct store *store, const struct store_row *row, st
  * process that has worked since has got over a stall. */
 bool store_has_reported(struct store *store, const struct store_party *party, bool has_worked,
                         uint64_t before);
-/* Adds the incident or replaces the one with its id. Returns how many others the quota pushed out. */
+/* Adds the incident or replaces the one with its id. Returns how many others the quota pushed out. If it
+ * finds a twin, it stores nothing: the caller takes the twin's id and calls it again. */
 int store_put(struct store *store, const struct store_row *row, struct error *error);
 
 /* If this fails, the incident stays. */
