@@ -167,3 +167,11 @@ def test_doctor_warns_of_a_debugger_that_does_not_work(node):
     report = node.read("doctor", "--debugger", node.rogue_debugger("crash"))
 
     assert "warn  debugger" in report
+
+
+@pytest.mark.parametrize("has_log", [True, False])
+def test_doctor_tells_of_the_kernel_log_that_the_running_agent_reads(node, has_log):
+    node.start_agent(*([] if has_log else ["--kmsg", "/dev/null"]))
+
+    expected = f"reads {node.kmsg}" if has_log else "reads none, so no Xid will be seen"
+    assert f"the running agent {expected}" in faultline("doctor", "--state-dir", node.state).stdout

@@ -59,7 +59,7 @@ def test_the_debugger_gets_each_of_the_jobs_mounts_restricted_and_the_job_keeps_
     node.start_agent("--debugger", debugger, "--max-pause", "60s", prefix=prefix)
     (folder := node.directory / "a b").mkdir()
     script = """mount --make-rshared / && mount -t tmpfs none "$0" && cat /proc/mounts >"$0/before" && "$@"
-        cmp /proc/mounts "$0/before" """
+        [ "$(cat /proc/mounts)" = "$(cat "$0/before")" ]"""
     job = node.start(
         "unshare", "--mount", "sh", "-c", script, folder, SIM / "job", "init", "sleep=1000", *FAULT
     )

@@ -117,7 +117,7 @@ def test_a_running_process_is_recorded_beside_an_agent_and_left_as_it_was(node, 
     # An allocation that is counted as lost takes its free with it.
     events, lost = map(int, re.search(r"(\d+) events to .*; (\d+) events lost", recorder.stdout).groups())
     assert (events + 2 * lost, lost < 3) == (6000, True)
-    assert "older than the agent" in recorder.stdout
+    assert "older than the recording" in recorder.stdout
     assert len({row["Call Stack(C)"] for row in rows_of(path) if row["Event"] == "MALLOC"}) == 3
     assert (job if ending == "exit" else job.proceed()).finish() == 0
 

@@ -88,8 +88,10 @@ def tests_for(guest, is_short):
     if guest.has_epan:
         return EPAN
     own = X86 if guest.architecture == "amd64" else []
-    criu = CRIU if guest.architecture == "amd64" else []
-    newer = [] if guest.release == "5.10" else FROM_5_17
+    is_oldest = guest.release == "5.10"
+    # CRIU cannot dump a program of this glibc on Linux 5.10, with or without the agent.
+    criu = CRIU if guest.architecture == "amd64" and not is_oldest else []
+    newer = [] if is_oldest else FROM_5_17
     return SHORT + own[:1] + criu[:1] if is_short else CORE + newer + own + criu + LOCKDOWN
 
 

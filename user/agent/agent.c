@@ -367,6 +367,8 @@ static int start_listening(struct agent *agent, struct error *error)
     }
     if (result)
         log_line("no Xid will be seen: %s", error->text);
+    else
+        agent->services.kernel_log = settings->kmsg ?: DEFAULT_KMSG;
     if (control_socket_new(agent->loop, settings->state_dir, on_request, agent, &agent->control, error))
         log_line("`faultline stuck`, `top` and `mem` will not work: %s", error->text);
     return 0;

@@ -86,6 +86,8 @@ void control_commands_answer(struct process_table *table, struct node_tasks *tas
         process_table_post_to_all(table, MESSAGE_SAMPLE);
     } else if (strcmp(request, "conflicts") == 0) {
         process_table_visit(table, list_conflict, query);
+    } else if (strcmp(request, "kernel-log") == 0) {
+        live_query_add_item(query, cJSON_CreateString(services->kernel_log ?: "/dev/null"));
     } else if (strcmp(request, "refusals") == 0) {
         process_table_visit(table, list_refusal, query);
     } else {

@@ -66,8 +66,28 @@ static void check_store(const struct settings *settings, struct doctor_checks *c
             count == 1 ? "" : "s");
 }
 
+/* A running agent may have been given a --kmsg that this command was not. Returns whether one answered. */
+static bool check_agents_kernel_log(const struct settings *settings, struct doctor_checks *checks)
+{
+    AUTO_JSON cJSON *paths = NULL;
+    struct error ignored;
+
+    control_socket_ask(settings->state_dir, "kernel-log", &paths, &ignored);
+
+    const char *path = cJSON_GetStringValue(cJSON_GetArrayItem(paths, 0));
+
+    if (path && strcmp(path, "/dev/null") == 0)
+        add(checks, "kernel log", GRADE_WARN, "the running agent reads none, so no Xid will be seen");
+    else if (path)
+        add(checks, "kernel log", GRADE_OK, "the running agent reads %s", path);
+    return path;
+}
+
 static void check_kernel_log(const struct settings *settings, struct doctor_checks *checks)
 {
+    if (!settings->kmsg && check_agents_kernel_log(settings, checks))
+        return;
+
     const char *path = settings->kmsg ? settings->kmsg : DEFAULT_KMSG;
     AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
 

@@ -23,6 +23,7 @@ struct services {
     struct pod_cache *pod_cache;   /* NULL under `record` */
     struct recorder *recorder;     /* NULL except under `record` */
     const char *host_root;         /* as --host-root says; NULL under `record` */
+    const char *kernel_log;        /* the path that is being followed, or NULL */
     struct recent_xids recent_xids;
     struct shared_roots roots;
     struct symbol_cache symbols;

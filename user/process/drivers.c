@@ -103,7 +103,8 @@ static void note_late_start(struct probe_groups *probes, const struct driver *dr
         probes->why_partial = probes->why_no_results;
         history_add_gap(history, mapped, 0, name, probes->why_partial);
     } else if (mapped < services->started) {
-        const char *reason = "the process is older than the agent";
+        const char *reason = services->recorder ? "the process is older than the recording"
+                                                : "the process is older than the agent";
 
         probe_groups_note_gap(probes, reason);
         history_add_gap(history, mapped, now, name, reason);
