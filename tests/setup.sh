@@ -92,7 +92,7 @@ for group; do
         debian gcc libc6-dev clang bpftool pkg-config libbpf-dev libelf-dev libdw-dev zlib1g-dev libcjson-dev \
             libsqlite3-dev libevent-dev libseccomp-dev libiberty-dev libyajl-dev libcurl4-openssl-dev \
             libzydis-dev libinih-dev libunistring-dev libarchive-dev \
-            liblzma-dev libzstd-dev libbz2-dev liblz4-dev nettle-dev gdb
+            liblzma-dev libzstd-dev libbz2-dev liblz4-dev nettle-dev gdb python3
         ;;
     test) debian g++ libcmocka-dev python3-pytest python3-pytest-xdist runc strace util-linux ;;
     fuzz) debian "libclang-rt-$(clang -dumpversion | cut -d. -f1)-dev" llvm ;;
