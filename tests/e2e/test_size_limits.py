@@ -1,4 +1,4 @@
-"""Each limit of docs/reference/security.md: the excess is refused, or cut off with a warning."""
+"""Each limit that docs/reference/security.md states: the excess is refused, or cut off with a warning."""
 
 import gzip
 import json
