@@ -1,5 +1,6 @@
 """What the agent does on Linux 5.10 and before, forced here. `make test-kernels` boots a real 5.10."""
 
+import platform
 import re
 import struct
 import subprocess
@@ -47,7 +48,22 @@ def test_the_basic_programs_keep_the_ledger_of_many_threads_exact(node):
     assert not {"partial", "unmatched_frees"} & ledger.keys()
 
 
-def test_doctor_says_which_programs_are_loaded(node):
+def test_the_full_programs_are_loaded_wherever_they_should_be(node):
+    """The basic ones would hide that a verifier has refused them."""
+    release = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+    kind = "basic " if release < ((5, 15) if platform.machine() == "x86_64" else (5, 18)) else ""
+
+    doctor = faultline("doctor", "--probes", "none", "--escalate", "off", "--state-dir", node.state)
+    assert f"the {kind}BPF programs load" in doctor.stdout
+
+
+def test_the_basic_programs_cannot_be_attached_by_uprobe_multi(node):
+    refused = faultline("doctor", *BASIC, "--attach", "multi", "--state-dir", node.state)
+
+    assert "--attach multi: the basic programs" in refused.stdout
+
+
+def test_doctor_says_that_the_basic_programs_are_loaded(node):
     assert "the basic BPF programs load" in faultline("doctor", *BASIC, "--state-dir", node.state).stdout
 
 

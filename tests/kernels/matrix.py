@@ -17,6 +17,7 @@ GUESTS = [
 ]
 # Every test starts an agent, and under emulation the verifier takes seconds over each.
 SHORT = [
+    "test_old_kernels.py::test_the_full_programs_are_loaded_wherever_they_should_be",
     "test_return_probes.py::test_no_detour_inside_a_probed_call_changes_the_job[auto]",
     "test_python.py::test_fault_has_its_python_line[held]",
 ]

@@ -158,8 +158,13 @@ static int load_full_or_basic(struct kernel *kernel, const struct bpf_settings *
     return load(kernel, settings, options);
 }
 
-static int choose_method(enum attach_method wanted, enum attach_method *method, struct error *error)
+static int choose_method(const struct kernel_options *options, enum attach_method *method,
+                         struct error *error)
 {
+    enum attach_method wanted = options->method;
+
+    if (wanted == ATTACH_MULTI && options->is_basic)
+        return error_set(error, EINVAL, "--attach multi: the basic programs work only with perf uprobes");
     *method = wanted != ATTACH_PERF && kernel_features_has_uprobe_multi() ? ATTACH_MULTI : ATTACH_PERF;
     if (wanted == ATTACH_MULTI && *method != ATTACH_MULTI)
         return error_set(error, EOPNOTSUPP, "--attach multi: this kernel has no working uprobe_multi");
@@ -201,7 +206,7 @@ int kernel_new(const struct kernel_options *options, struct kernel **kernel, str
         (result = kernel_features_pid_namespace(&settings, error)) ||
         (options->scope == SCOPE_CGROUP &&
          (result = kernel_features_cgroup(options->cgroup, &settings, error))) ||
-        (result = choose_method(options->method, &method, error)))
+        (result = choose_method(options, &method, error)))
         return result;
 
     struct kernel *made = calloc(1, sizeof(*made));
