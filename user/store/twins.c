@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "store/database.h"
 
 /* How far apart two agents may date one failure. */
 #define SAME_TIME (5 * SECOND)

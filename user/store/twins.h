@@ -1,8 +1,9 @@
 /* Gives a failure one id when two agents on one store both see it, as in a rolling update. The other agent's
- * incident of the same failure is called a twin. Only store.c includes this. */
+ * incident of the same failure is called a twin. */
 #pragma once
 
-#include "store/store.h"
+#include "store/database.h"
+#include "store/row.h"
 
 /* These run inside the transaction that stores the row. */
 
