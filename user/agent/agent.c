@@ -15,6 +15,7 @@
 #include "agent/event_merge.h"
 #include "agent/job_checks.h"
 #include "agent/kmsg.h"
+#include "agent/log_queue.h"
 #include "agent/node_tasks.h"
 #include "agent/outputs.h"
 #include "agent/process_table.h"
@@ -253,7 +254,7 @@ static void on_start_poll(evutil_socket_t fd, short what, void *context)
     outputs_set_ready(agent->outputs);
     log_line("ready");
     if (agent->command.pid)
-        log_flush(READY_TIMEOUT);
+        log_queue_flush(READY_TIMEOUT);
     if (!agent->command.pid && !agent->recording)
         service_manager_say_ready();
     child_command_let_run(&agent->command);
@@ -467,7 +468,7 @@ static int start(struct agent *agent, struct error *error)
     if ((settings->command && (result = child_command_fork(&agent->command, settings->command, error))) ||
         (result = take_signals(agent, error)))
         return result;
-    log_in_background();
+    log_queue_start();
     raise_file_limit();
     recent_xids_init(&services->recent_xids);
     pthread_mutex_init(&services->cores_lock, NULL);
@@ -527,7 +528,7 @@ static void stop(struct agent *agent)
     while (!is_idle(agent)) {
         /* A thread that is stuck in a job's file system still uses the services; the kernel frees them. */
         if (clock_now() > deadline) {
-            log_flush(LAST_LINES_TIMEOUT);
+            log_queue_flush(LAST_LINES_TIMEOUT);
             _exit(agent->status);
         }
         clock_sleep(MILLISECOND);
@@ -559,7 +560,7 @@ int agent_record(const struct settings *settings, struct recording *recording)
         event_base_dispatch(agent.loop);
     }
     stop(&agent);
-    log_stop_background(LAST_LINES_TIMEOUT);
+    log_queue_stop(LAST_LINES_TIMEOUT);
     return agent.status;
 }
 

@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "agent/log_queue.h"
 #include "agent/process_metrics.h"
 #include "base/cleanup.h"
 #include "format/prometheus.h"
@@ -65,7 +66,7 @@ SCALAR(write_off, true, services_are_off(sources->services))
 SCALAR(write_activity_checks, true, __atomic_load_n(&sources->services->activity_checks, __ATOMIC_RELAXED))
 SCALAR(write_config, true, !sources->has_bad_config)
 SCALAR(write_dropped_notices, true, sources->dropped_notices)
-SCALAR(write_dropped_lines, true, log_dropped_lines())
+SCALAR(write_dropped_lines, true, log_queue_dropped())
 SCALAR(write_store_failing, true, store_is_failing(sources->services->store))
 SCALAR(write_connected, sources->kube.events, sources->kube.is_connected)
 SCALAR(write_skew, sources->kube.knows_skew, (double)sources->kube.clock_skew.offset / SECOND)

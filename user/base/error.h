@@ -1,7 +1,5 @@
-/* Errors that carry their explanation to the user. */
+/* Errors that carry their explanation to the user, and the log. */
 #pragma once
-
-#include "base/log.h"
 
 #define EXIT_USAGE 2
 
@@ -21,3 +19,14 @@ static inline int error_negative(int code)
 /* error_set() and error_errno() fill the error, and evaluate to a negative errno for the caller to return. */
 #define error_set(error, code, ...) (error_format(error, __VA_ARGS__), error_negative(code))
 #define error_errno(error, ...) error_negative(error_format_errno(error, __VA_ARGS__))
+
+#define LOG_PREFIX "faultline: "
+
+/* Prints one line on stderr after LOG_PREFIX, with control characters escaped. */
+void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Prints a line of any length as it is. */
+void log_document(const char *text);
+
+typedef void log_writer(const char *prefix, const char *text);
+/* Gives each line to that function in place of stderr. NULL undoes it. */
+void log_redirect(log_writer *writer);

@@ -1,17 +1,15 @@
-#include "base/log.h"
+#include "agent/log_queue.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "base/work_queue.h"
 
-#define PREFIX "faultline: "
 /* An incident that cannot be stored is logged whole, and may take megabytes. */
 #define MAX_WAITING_BYTES (16 << 20)
 
@@ -22,15 +20,9 @@ struct line {
 };
 
 static struct work_queue lines;
-/* These three are atomic. */
-static bool has_queue;
+/* These two are atomic. */
 static size_t waiting_bytes;
 static uint64_t dropped;
-
-static bool is_in_background(void)
-{
-    return __atomic_load_n(&has_queue, __ATOMIC_ACQUIRE);
-}
 
 static bool write_line(void *context, struct work_item *item)
 {
@@ -41,10 +33,10 @@ static bool write_line(void *context, struct work_item *item)
         __atomic_add_fetch(&dropped, 1, __ATOMIC_RELAXED);
 
     bool has_caught_up = !__atomic_sub_fetch(&waiting_bytes, line->size, __ATOMIC_RELAXED);
-    uint64_t total = log_dropped_lines();
+    uint64_t total = log_queue_dropped();
 
     if (has_caught_up && total != reported &&
-        dprintf(STDERR_FILENO, PREFIX "stderr did not take %" PRIu64 " lines of this log\n",
+        dprintf(STDERR_FILENO, LOG_PREFIX "stderr did not take %" PRIu64 " lines of this log\n",
                 total - reported) > 0)
         reported = total;
     return true;
@@ -70,50 +62,24 @@ static void post(const char *prefix, const char *text)
     is_posting = false;
 }
 
-static void print(const char *prefix, const char *text)
-{
-    if (is_in_background())
-        post(prefix, text);
-    else
-        fprintf(stderr, "%s%s\n", prefix, text);
-}
-
-void log_line(const char *format, ...)
-{
-    char raw[1024];
-    char clean[2048];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(raw, sizeof(raw), format, arguments);
-    va_end(arguments);
-    print(PREFIX, text_clean(clean, sizeof(clean), raw));
-}
-
-void log_document(const char *text)
-{
-    print("", text);
-}
-
-void log_in_background(void)
+void log_queue_start(void)
 {
     work_queue_init(&lines, write_line, NULL, NULL);
-    __atomic_store_n(&has_queue, true, __ATOMIC_RELEASE);
+    log_redirect(post);
 }
 
-void log_flush(uint64_t timeout)
+void log_queue_flush(uint64_t timeout)
 {
-    if (is_in_background())
-        work_queue_wait(&lines, clock_now() + timeout);
+    work_queue_wait(&lines, clock_now() + timeout);
 }
 
-void log_stop_background(uint64_t timeout)
+void log_queue_stop(uint64_t timeout)
 {
-    if (is_in_background() && work_queue_wait(&lines, clock_now() + timeout))
-        __atomic_store_n(&has_queue, false, __ATOMIC_RELEASE);
+    if (!lines.handle || work_queue_wait(&lines, clock_now() + timeout))
+        log_redirect(NULL);
 }
 
-uint64_t log_dropped_lines(void)
+uint64_t log_queue_dropped(void)
 {
     return __atomic_load_n(&dropped, __ATOMIC_RELAXED);
 }
