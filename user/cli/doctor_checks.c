@@ -199,9 +199,9 @@ static void check_libraries(const struct settings *settings, struct doctor_check
     host_libraries_visit(settings->fleet.host_root, check_host_library, checks);
     if (checks->count == before)
         add(checks, "library", GRADE_WARN,
-            "no libcuda or AscendCL on this side: a job's own copy is probed once mapped, so its very first "
-            "calls "
-            "may be missed; --library mends that");
+            "no libcuda or AscendCL was found on this machine. A job's own copy is probed once the job loads "
+            "it, "
+            "so its first calls may be missed; name the file with --library to avoid that");
 }
 
 static void check_cost(const struct settings *settings, struct kernel *kernel, bool with_returns,
