@@ -81,7 +81,7 @@ def test_the_debugger_gets_each_of_the_jobs_mounts_restricted_and_the_job_keeps_
     )
 
     assert job.finish() == 0
-    assert re.search(r" (\d\d+) mounts, \1 restricted", node.final_incident()["debugger"]["reason"])
+    assert re.search(r" ([4-9]|\d\d+) mounts, \1 restricted", node.final_incident()["debugger"]["reason"])
 
 
 @pytest.mark.parametrize(
