@@ -14,6 +14,7 @@ from rig.scripted import LOGGING, WITHOUT_LOG
 
 BASIC = ["--programs", "basic"]
 WITHOUT_BTF = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "sh"]
+NEWER_THAN_4_19 = "pidfd_open,close_range,openat2,clone3,faccessat2,open_tree"
 COUNT_MOUNTS = """#!/bin/sh
 [ "$1" != --version ] || exit 0
 # A mount that a later one covers is out of reach.
@@ -86,7 +87,10 @@ def test_the_debugger_gets_each_of_the_jobs_mounts_restricted_and_the_job_keeps_
 
 @pytest.mark.parametrize(
     "prefix, lack",
-    [(WITHOUT_BTF, "CONFIG_DEBUG_INFO_BTF"), (refusing("bpf", "ENOSYS"), "the bpf() system call")],
+    [
+        (WITHOUT_BTF, "CONFIG_DEBUG_INFO_BTF"),
+        (refusing(f"bpf,{NEWER_THAN_4_19}", "ENOSYS"), "the bpf() system call"),
+    ],
     ids=["no BTF", "no BPF"],
 )
 def test_a_kernel_that_cannot_run_the_agent_is_told_what_it_lacks_and_still_decodes(node, prefix, lack):
