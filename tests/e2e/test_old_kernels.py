@@ -107,6 +107,8 @@ def test_a_kernel_that_cannot_run_the_agent_is_told_what_it_lacks_and_still_deco
     assert lack in agent.stderr
     assert lack in doctor.stdout
     assert "CUDA 700" in run("decode", log).stdout
+    log.write_text("CUDA Exception: Warp Illegal Address\n#0  0x30 in _Z6gatherPi<<<(9,1,1),(8,1,1)>>> ()\n")
+    assert "gather(int*)" in run("decode", log).stdout
 
 
 def helpers_of(path):

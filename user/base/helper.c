@@ -87,7 +87,7 @@ int helper_start(const struct helper_options *options, struct helper *helper)
         return result;
 
     helper->pidfd = sys_pidfd_open(helper->pid, 0);
-    if (helper->pidfd >= 0)
+    if (helper->pidfd >= 0 || errno == ENOSYS)
         return 0;
     result = -errno;
     kill(helper->pid, SIGKILL);
@@ -116,10 +116,22 @@ void helper_close_inherited(void)
         closedir(list);
 }
 
+/* Linux has pidfds from 5.3 on. */
+static int has_ended_without_pidfd(pid_t pid, uint64_t deadline)
+{
+    siginfo_t end = {0};
+
+    while (!waitid(P_PID, pid, &end, WEXITED | WNOHANG | WNOWAIT) && !end.si_pid && clock_now() < deadline)
+        clock_sleep(MILLISECOND);
+    return end.si_pid != 0;
+}
+
 static int has_ended_by(const struct helper *helper, uint64_t deadline)
 {
     struct pollfd end = {.fd = helper->pidfd, .events = POLLIN};
 
+    if (helper->pidfd < 0)
+        return has_ended_without_pidfd(helper->pid, deadline);
     return TEMP_FAILURE_RETRY(poll(&end, 1, clock_poll_timeout(deadline))) > 0;
 }
 
