@@ -508,6 +508,7 @@ static void stop(struct agent *agent)
     struct services *services = &agent->services;
     uint64_t deadline = clock_now() + STOP_TIMEOUT;
 
+    pacing_pause(services->pacing);
     child_command_abandon(&agent->command);
     if (services->escalation)
         escalation_cancel_all(services->escalation);

@@ -22,6 +22,7 @@ struct removal {
 
 struct pacing {
     struct work_queue removals;
+    bool is_paused; /* atomic */
     pthread_mutex_t
         closing;          /* held while one process's probes are removed, so that a fork waits for no more */
     pthread_mutex_t lock; /* for the fields below */
@@ -45,12 +46,19 @@ static void count_removed(struct pacing *pacing, size_t processes, size_t living
     pthread_mutex_unlock(&pacing->lock);
 }
 
+static bool is_paused(const struct pacing *pacing)
+{
+    return __atomic_load_n(&pacing->is_paused, __ATOMIC_RELAXED);
+}
+
 static bool remove_batch(void *context, struct work_item *item)
 {
     struct pacing *pacing = context;
     struct uprobes *groups[2 * BATCH];
     size_t count = 0, processes = 0, living = 0;
 
+    while (is_paused(pacing))
+        clock_sleep(10 * MILLISECOND);
     do {
         struct removal *removal = (struct removal *)item;
         for (size_t i = 0; i < removal->count; i++)
@@ -77,6 +85,12 @@ struct pacing *pacing_new(void)
     return pacing;
 }
 
+void pacing_pause(struct pacing *pacing)
+{
+    if (pacing)
+        __atomic_store_n(&pacing->is_paused, true, __ATOMIC_RELAXED);
+}
+
 void pacing_free(struct pacing *pacing)
 {
     if (!pacing)
@@ -85,6 +99,7 @@ void pacing_free(struct pacing *pacing)
     size_t living = read_count(pacing, &pacing->living);
     if (living > CROWD)
         log_line("everything is stored; taking the probes out of %zu processes, one after another", living);
+    __atomic_store_n(&pacing->is_paused, false, __ATOMIC_RELAXED);
     work_queue_wait(&pacing->removals, UINT64_MAX);
     free(pacing);
 }
@@ -95,7 +110,8 @@ bool pacing_join(struct pacing *pacing, const struct target *target, bool may_wa
     size_t living = read_count(pacing, &pacing->living);
     uint64_t until = living >= CROWD ? target->ids.born_ns + living * WAIT_FOR_EACH : 0;
 
-    while (may_wait && (clock_now() < until || read_count(pacing, &pacing->backlog) > CROWD))
+    while (may_wait && !is_paused(pacing) &&
+           (clock_now() < until || read_count(pacing, &pacing->backlog) > CROWD))
         if (target_ends_within(target, 20))
             return false;
     pthread_mutex_lock(&pacing->lock);

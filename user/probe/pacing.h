@@ -10,6 +10,8 @@
 struct pacing;
 
 struct pacing *pacing_new(void);
+/* Keeps the removals of a crowd waiting until pacing_free(), so that a stop stores everything first. */
+void pacing_pause(struct pacing *pacing);
 /* Blocks until the probes that were queued have been removed. */
 void pacing_free(struct pacing *pacing);
 /* Call before a process's first probes. On a crowded node it may wait, and returns false if the process ends
