@@ -1,5 +1,6 @@
 """What an older or stricter kernel would choose, forced by flag. test_coverage.py has the other flags."""
 
+import contextlib
 import json
 import platform
 import signal
@@ -22,7 +23,7 @@ KILLING_SELF_TEST = ["/usr/bin/python3", REPOSITORY / "tests/sim/kill_strict_mod
 def growing_tables(pid):
     count = 0
     for descriptor in Path(f"/proc/{pid}/fdinfo").iterdir():
-        if descriptor.exists():
+        with contextlib.suppress(FileNotFoundError):
             fields = dict(
                 line.split(":\t", 1) for line in descriptor.read_text().splitlines() if ":\t" in line
             )

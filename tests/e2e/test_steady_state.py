@@ -1,5 +1,6 @@
 """Under --probes auto, a job on a driver with a failure log takes no trap while all is well."""
 
+import contextlib
 import os
 import subprocess
 from pathlib import Path
@@ -32,8 +33,11 @@ def traps(node, job):
 
 
 def links_of(agent):
-    names = [os.path.realpath(path) for path in Path(f"/proc/{agent.pid}/fd").iterdir()]
-    return sum("bpf_link" in name for name in names)
+    count = 0
+    for path in Path(f"/proc/{agent.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            count += "bpf_link" in os.readlink(path)
+    return count
 
 
 def test_a_job_at_work_hits_no_probe_and_gets_no_uprobes_page(node):
