@@ -1,4 +1,4 @@
-"""Runs a command in which some system calls fail. Usage: refuse_call.py CALL[,CALL]... ERRNO_NAME COMMAND..."""
+"""Runs a command in which some system calls fail. Usage: refuse_call.py CALL,... ERRNO_NAME COMMAND..."""
 
 import ctypes
 import errno
