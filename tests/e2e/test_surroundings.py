@@ -6,14 +6,16 @@ import json
 import os
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from rig.fleet import LISTEN, await_value
+from rig.fleet import LISTEN, await_value, kubernetes_flags, value
 from rig.node import FAILED, FAULT, GDB
 from rig.paths import AGENT, FAULTLINE, JOB
 from rig.process import Process, wait_for
 from rig.xid import LOST_GPU
+from sim.servers import Server
 
 QUICK = ["--escalate", "off"]
 
@@ -121,6 +123,72 @@ def test_the_store_is_read_on_a_disk_that_has_turned_read_only(node):
     assert disk.stored() == [pid]
 
 
+def pids_told(server):
+    return [request.body["process"]["pid"] for request in server.taken()]
+
+
+@pytest.mark.parametrize("lack", ["bytes", "inodes"])
+def test_on_a_full_disk_the_webhook_and_kubernetes_still_hear_of_a_lost_gpu(node, lack):
+    disk, webhook, api = SmallDisk(node), node.keep(Server()), node.keep(Server())
+    disk.fill(lack)
+    disk.start_agent(*QUICK, "--webhook", webhook.url, *kubernetes_flags(node, api))
+    node.log(*LOST_GPU)
+
+    assert wait_for(webhook.taken, "the webhook")[0].body["kind"] == "hardware"
+    assert wait_for(lambda: api.taken("/events"), "the Event")[0].body["reason"] == "Hardware"
+    wait_for(lambda: "Xid 79" in str(api.taken("/status")), "the node's condition")
+
+
+@pytest.mark.parametrize("status", [500, 503])
+def test_messages_in_memory_outlast_a_receivers_trouble(node, status):
+    disk, server = SmallDisk(node), node.keep(Server(status))
+    agent = disk.start_agent(*QUICK, *LISTEN, "--webhook", server.url)
+    pids = [disk.fault()]
+    await_value(agent, "faultline_outbox_pending_messages", 1)
+    disk.fill("bytes")
+    pids += [disk.fault(), disk.fault()]
+    await_value(agent, "faultline_outbox_pending_messages", 3)
+    server.status = 200
+
+    wait_for(lambda: set(pids_told(server)) == set(pids), "all three")
+    await_value(agent, "faultline_outbox_pending_messages", 0)
+    assert value(agent, "faultline_outbox_dropped_total") == 0
+
+
+@pytest.mark.parametrize("gets_room", [True, False])
+def test_a_stop_moves_messages_from_memory_to_the_disk_or_says_that_they_are_lost(node, gets_room):
+    disk, server = SmallDisk(node), node.keep(Server(503))
+    disk.fill("bytes")
+    agent = disk.start_agent(*QUICK, "--webhook", server.url)
+    pid = disk.fault()
+    agent.expect("cannot deliver")
+    if gets_room:
+        disk.empty()
+    node.stop_agent()
+
+    assert ("a message is lost" in agent.stderr) == (not gets_room)
+    kept = [json.loads(file.read_text()) for file in disk.outside.glob("outbox/webhook/*.json")]
+    assert [message["process"]["pid"] for message in kept] == [pid] * gets_room
+
+
+def test_a_message_on_a_disk_that_turns_read_only_is_delivered_once(node):
+    disk, server = SmallDisk(node), node.keep(Server(503))
+    # The store's open files would keep the whole disk from turning read-only.
+    outbox = node.state / "outbox"
+    disk.run("sh", "-c", f"mkdir -p {outbox} && mount -t tmpfs tmpfs {outbox}")
+    agent = disk.start_agent(*QUICK, *LISTEN, "--webhook", server.url)
+    pids = [disk.fault()]
+    agent.expect("cannot deliver")
+    disk.run("mount", "-o", "remount,ro", outbox)
+    server.status = 200
+    wait_for(server.taken, "the first message")
+    pids.append(disk.fault())
+
+    wait_for(lambda: pids[1] in pids_told(server), "the second message")
+    await_value(agent, "faultline_outbox_pending_messages", 0)
+    assert pids_told(server) == pids
+
+
 def full_pipe(node):
     reader, writer = os.pipe()
     for end in (reader, writer):
@@ -129,9 +197,9 @@ def full_pipe(node):
     return reader, writer
 
 
-def start_unheard_agent(node, pipe):
+def start_unheard_agent(node, pipe, *flags):
     places = ["--cgroup", node.cgroup.path, "--state-dir", node.state, "--kmsg", node.kmsg]
-    node.agent = node.keep(Process([AGENT, "run", *places, *QUICK], stdout=pipe, stderr=pipe))
+    node.agent = node.keep(Process([AGENT, "run", *places, *QUICK, *flags], stdout=pipe, stderr=pipe))
     wait_for(lambda: list(node.state.glob("agent-*")), "the agent's socket")
 
 
@@ -157,6 +225,23 @@ def test_the_log_catches_up_when_stderr_is_read_again(node):
 
     wait_for(has_come)
     assert text.index(b"faultline: ready") < text.index(wanted)
+
+
+def test_lines_that_stderr_refuses_are_counted_and_then_reported(node):
+    disk = SmallDisk(node)
+    node.state, log = node.directory / "state", disk.top / "log"
+    start_unheard_agent(node, node.keep(log.open("ab")), *LISTEN)
+    wait_for(lambda: "faultline: ready" in log.read_text(), "the agent")
+    agent = SimpleNamespace(stderr=log.read_text())
+    log.write_text("")
+    disk.fill("bytes")
+    fault_once(node)
+    wait_for(lambda: value(agent, "faultline_dropped_log_lines_total"), "the metric")
+
+    disk.empty()
+    fault_once(node)
+    [count] = wait_for(lambda: re.findall(r"stderr did not take (\d+) lines", log.read_text()), "the report")
+    assert int(count) == value(agent, "faultline_dropped_log_lines_total")
 
 
 def test_a_command_runs_and_gives_its_status_although_stderr_is_full(node):

@@ -173,7 +173,7 @@ static const struct metric metrics[] = {
      "Summaries that found a queue full or stdout closed."},
     {"faultline_dropped_log_lines_total", write_dropped_lines, "Lines of the log that stderr did not take."},
     {"faultline_store_failing", write_store_failing, "1 while the store cannot be written."},
-    {"faultline_outbox_pending_messages", write_pending, "Messages that wait on disk."},
+    {"faultline_outbox_pending_messages", write_pending, "Messages that wait to be delivered."},
     {"faultline_outbox_delivered_total", write_delivered, "Messages that were taken."},
     {"faultline_outbox_failures_total", write_failures, "Attempts that failed and will be repeated."},
     {"faultline_outbox_dropped_total", write_dropped,

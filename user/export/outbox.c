@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "export/outbox_memory.h"
 
 #define WAITING ".json"
 #define TAKEN ".sent"
@@ -18,6 +19,9 @@
 struct outbox {
     int directory;
     bool is_missing;
+    /* Atomic. A read-only disk keeps the files that are done with, which are those written until then. */
+    uint64_t done_until;
+    struct outbox_memory memory;
     char path[PATH_MAX];
 };
 
@@ -47,15 +51,9 @@ int outbox_open(const char *state_dir, const char *name, struct outbox **outbox,
         free(made);
         return result;
     }
+    pthread_mutex_init(&made->memory.lock, NULL);
     *outbox = made;
     return 0;
-}
-
-void outbox_close(struct outbox *outbox)
-{
-    if (outbox)
-        close_fd(&outbox->directory);
-    free(outbox);
 }
 
 static bool has_ending(const char *name, const char *ending)
@@ -65,9 +63,10 @@ static bool has_ending(const char *name, const char *ending)
     return dot && strcmp(dot, ending) == 0;
 }
 
-size_t outbox_measure(struct outbox *outbox, struct outbox_message *oldest)
+static size_t measure_files(struct outbox *outbox, struct outbox_message *oldest)
 {
     DIR *directory = file_list(outbox->directory, ".");
+    uint64_t done_until = __atomic_load_n(&outbox->done_until, __ATOMIC_RELAXED);
     uint64_t earliest = UINT64_MAX;
     struct stat status;
     size_t count = 0;
@@ -82,6 +81,8 @@ size_t outbox_measure(struct outbox *outbox, struct outbox_message *oldest)
             continue;
 
         uint64_t written = status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec;
+        if (written <= done_until && done_until)
+            continue;
         count++;
         if (written < earliest) {
             earliest = written;
@@ -91,14 +92,24 @@ size_t outbox_measure(struct outbox *outbox, struct outbox_message *oldest)
     closedir(directory);
     /* After the clock is set back this wraps around, which makes the message due. */
     oldest->age = clock_to_wall(clock_now()) - earliest;
+    oldest->written = earliest;
     return count;
 }
 
-int outbox_put(struct outbox *outbox, const char *key, const cJSON *message, struct error *error)
+size_t outbox_measure(struct outbox *outbox, struct outbox_message *oldest)
 {
-    AUTO_FREE char *text = cJSON_PrintUnformatted(message);
+    struct outbox_message kept = {0};
+    size_t files = measure_files(outbox, oldest);
+    size_t in_memory = outbox_memory_measure(&outbox->memory, &kept);
+
+    if (in_memory && (!files || kept.age > oldest->age))
+        *oldest = kept;
+    return files + in_memory;
+}
+
+static int write_file(struct outbox *outbox, const char *key, const char *text, struct error *error)
+{
     AUTO_ATOMIC_FILE struct atomic_file output = {0};
-    struct outbox_message oldest;
     char path[PATH_MAX];
 
     if (outbox->is_missing) {
@@ -108,16 +119,61 @@ int outbox_put(struct outbox *outbox, const char *key, const cJSON *message, str
     }
     snprintf(path, sizeof(path), "%s%s" WAITING, outbox->path, key);
 
-    int result =
-        text ? atomic_file_open(&output, path, 0600, error) : error_set(error, ENOMEM, "out of memory");
+    int result = atomic_file_open(&output, path, 0600, error);
+
     if (result)
         return result;
     fputs(text, output.stream);
-    if ((result = atomic_file_commit(&output, error)))
-        return result;
-    fsync(outbox->directory);
-    return outbox_measure(outbox, &oldest) > OUTBOX_CAPACITY &&
-           unlinkat(outbox->directory, oldest.name, 0) == 0;
+    if (!(result = atomic_file_commit(&output, error)))
+        fsync(outbox->directory);
+    return result;
+}
+
+static void remove_file(struct outbox *outbox, const char *key, const char *ending)
+{
+    char name[NAME_MAX + 1];
+
+    snprintf(name, sizeof(name), "%s%s", key, ending);
+    unlinkat(outbox->directory, name, 0);
+}
+
+int outbox_put(struct outbox *outbox, const char *key, const cJSON *message, struct error *error)
+{
+    AUTO_FREE char *text = cJSON_PrintUnformatted(message);
+    struct outbox_message oldest;
+
+    if (!text)
+        return error_set(error, ENOMEM, "out of memory");
+    outbox_memory_forget(&outbox->memory, key);
+    if (!write_file(outbox, key, text, error))
+        return measure_files(outbox, &oldest) > OUTBOX_CAPACITY &&
+               unlinkat(outbox->directory, oldest.name, 0) == 0;
+
+    int result = outbox_memory_put(&outbox->memory, key, text);
+
+    /* An earlier message must not be delivered after this one. */
+    if (result >= 0) {
+        remove_file(outbox, key, WAITING);
+        remove_file(outbox, key, TAKEN);
+    }
+    return result;
+}
+
+void outbox_close(struct outbox *outbox)
+{
+    struct error error;
+
+    if (!outbox)
+        return;
+    while (outbox->memory.count) {
+        const struct kept_message *message = outbox->memory.messages;
+
+        if (write_file(outbox, message->key, message->text, &error))
+            log_line("a message is lost: %s", error.text);
+        outbox_memory_remove(&outbox->memory, message->serial);
+    }
+    close_fd(&outbox->directory);
+    free(outbox);
 }
 
 bool outbox_lock(struct outbox *outbox)
@@ -130,7 +186,7 @@ void outbox_unlock(struct outbox *outbox)
     flock(outbox->directory, LOCK_UN);
 }
 
-cJSON *outbox_take(struct outbox *outbox, struct outbox_message *entry)
+static cJSON *take_file(struct outbox *outbox, struct outbox_message *entry)
 {
     AUTO_BUFFER struct buffer text = {0};
     int stem = (int)(strrchr(entry->name, '.') - entry->name);
@@ -139,17 +195,29 @@ cJSON *outbox_take(struct outbox *outbox, struct outbox_message *entry)
     /* If the message was taken before and a newer one has the same key, the newer one replaces it here. */
     snprintf(waiting, sizeof(waiting), "%.*s" WAITING, stem, entry->name);
     snprintf(entry->name, sizeof(entry->name), "%.*s" TAKEN, stem, waiting);
-    if (renameat(outbox->directory, waiting, outbox->directory, entry->name) && errno != ENOENT)
+    if (renameat(outbox->directory, waiting, outbox->directory, entry->name) &&
+        !faccessat(outbox->directory, waiting, F_OK, 0))
         TEXT_COPY(entry->name, waiting);
     return file_read(outbox->directory, entry->name, MAX_MESSAGE, &text) ? NULL : cJSON_Parse(text.data);
 }
 
+cJSON *outbox_take(struct outbox *outbox, struct outbox_message *entry)
+{
+    return entry->serial ? outbox_memory_read(&outbox->memory, entry->serial) : take_file(outbox, entry);
+}
+
 void outbox_remove(struct outbox *outbox, const struct outbox_message *entry)
 {
-    unlinkat(outbox->directory, entry->name, 0);
+    if (entry->serial)
+        outbox_memory_remove(&outbox->memory, entry->serial);
+    else if (unlinkat(outbox->directory, entry->name, 0) && errno == EROFS)
+        __atomic_store_n(&outbox->done_until, entry->written, __ATOMIC_RELAXED);
 }
 
 void outbox_defer(struct outbox *outbox, const struct outbox_message *entry)
 {
-    utimensat(outbox->directory, entry->name, NULL, 0);
+    if (entry->serial)
+        outbox_memory_defer(&outbox->memory, entry->serial);
+    else
+        utimensat(outbox->directory, entry->name, NULL, 0);
 }

@@ -41,6 +41,10 @@ static uint64_t deliver(struct outbox_sender *sender, struct outbox_message *ent
     AUTO_JSON cJSON *message = outbox_take(sender->outbox, entry);
     struct error error = {"its file is damaged"};
     struct http_answer answer = {0};
+
+    if (!message && entry->serial)
+        return 0;
+
     int result = message
                      ? sender->options.send(sender->options.context, sender->http, message, &answer, &error)
                      : -EBADMSG;
@@ -48,7 +52,7 @@ static uint64_t deliver(struct outbox_sender *sender, struct outbox_message *ent
     if (result && result != -EBADMSG) {
         count(&sender->counts.failures, 1);
         if (!sender->failures)
-            log_line("%s: cannot deliver, so messages wait on disk: %s", sender->name, error.text);
+            log_line("%s: cannot deliver, so messages wait: %s", sender->name, error.text);
         if (may_concern_one_message(&answer))
             outbox_defer(sender->outbox, entry);
         return http_back_off(sender->failures++, &answer);

@@ -76,6 +76,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The agent at {{ $labels.instance }} drops events ({{ $labels.cause }})."
+      - alert: FaultlineCannotStore
+        expr: faultline_store_failing > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent at {{ $labels.instance }} cannot write its store, so its incidents are only in its log."
       - alert: FaultlineCannotDeliver
         expr: faultline_outbox_pending_messages > 0
         for: 10m
