@@ -40,7 +40,7 @@ static bool find_by_party(const struct store *store, const struct store_row *row
         store, "SELECT id FROM incidents"
                " WHERE NOT EXISTS (SELECT 1 FROM twin_keys WHERE id = incidents.id AND agent IN (0, ?3))"
                " AND ((time_ns BETWEEN max(?1 - ?2, ?3) AND ?1 + ?2"
-               "  AND id IN (SELECT id FROM twin_keys WHERE key = ?4 AND kind = ?5))"
+               "  AND EXISTS (SELECT 1 FROM twin_keys WHERE id = incidents.id AND key = ?4 AND kind = ?5))"
                " OR ((time_ns >= ?3 OR provisional) AND id IN (SELECT id FROM processes"
                "  WHERE process = ?6 AND kind = ?5 AND role IN ('stall', 'warning') AND NOT is_over)))"
                " ORDER BY abs(time_ns - ?1)");
