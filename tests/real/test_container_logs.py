@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -43,6 +44,8 @@ def last_words(host):
     [pid] = wait_for(lambda: host.find("err=while healthy"), "the job")
     wait_for(lambda: json.loads(host.run(FAULTLINE, "stuck", "--json")), "its monitor")
     assert not probes_writes(pid)
+    # A line from the last second would pass for the last one, if a busy runtime is late with the next.
+    time.sleep(1.1)
     Path(f"/proc/{pid}/fd/0").write_text("\n")
     wait_for(lambda: "its last words" in host.run(FAULTLINE, "incidents", "--json"), "its last words")
     [incident] = json.loads(host.run(FAULTLINE, "incidents", "--json"))

@@ -57,6 +57,9 @@ static void on_event(void *state, struct collector *collector, struct process_ev
     struct process *process = collector->process;
     uint64_t until = event->header.time_ns + TROUBLE_TIME;
 
+    /* Unwinding its stack can take longer than the process and its container have left. */
+    if (event_is_anomaly(event->header.kind))
+        stderr_source_keep_log(&process->stderr_tail.source, process->services);
     switch (event->header.kind) {
     case EVENT_FAULT:
     case EVENT_INIT_FAILED:

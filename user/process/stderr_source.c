@@ -84,8 +84,12 @@ static void find_log(struct stderr_source *source, const struct services *servic
     if (!services->host_root || !*target->identity.container || source->attempts >= MAX_LOG_ATTEMPTS)
         return;
     source->attempts++;
-    if (!container_runtime_find_output(services->host_root, target->identity.container, &output) ||
-        !container_stderr_is(pipe, output.first_pid) || !(source->log_path = strdup(output.log_path)))
+    if (!container_runtime_find_output(services->host_root, target->identity.container, &output))
+        return;
+    /* Docker records the pid only after that process has begun. */
+    if (!output.first_pid && target->ids.ns_pid == 1)
+        output.first_pid = target->ids.pid;
+    if (!container_stderr_is(pipe, output.first_pid) || !(source->log_path = strdup(output.log_path)))
         return;
     source->kind = STDERR_CONTAINER_LOG;
     source->since = target->ids.born_ns;
@@ -181,7 +185,7 @@ static int open_log(const struct stderr_source *source, const struct services *s
 static uint64_t read_log(const struct stderr_source *source, const struct services *services,
                          bool wants_stdout, struct stderr_text *text)
 {
-    AUTO_FD int opened = source->file < 0 ? open_log(source, services) : -1;
+    AUTO_FD int opened = source->ended && source->file >= 0 ? -1 : open_log(source, services);
     AUTO_FREE char *log = malloc(LOG_WINDOW);
     struct container_log_query query = {.since = clock_to_wall(source->since),
                                         .until = source->until && !wants_stdout ? source->until : UINT64_MAX,
@@ -193,7 +197,7 @@ static uint64_t read_log(const struct stderr_source *source, const struct servic
     if (!log)
         return 0;
 
-    size_t size = read_end(source->file < 0 ? opened : source->file, 0, log, LOG_WINDOW, &is_cut);
+    size_t size = read_end(opened < 0 ? source->file : opened, 0, log, LOG_WINDOW, &is_cut);
     /* The rest of a line that was cut is the job's own text, which could pass for a line of the runtime's. */
     const char *start = is_cut ? memchr(log, '\n', size) : log;
 
@@ -225,12 +229,21 @@ void stderr_source_read_stdout(const struct stderr_source *source, const struct 
         read_log(of_stderr, services, true, text);
 }
 
+void stderr_source_keep_log(struct stderr_source *source, const struct services *services)
+{
+    int file = source->kind == STDERR_CONTAINER_LOG && !source->ended ? open_log(source, services) : -1;
+
+    if (file < 0)
+        return;
+    close_fd(&source->file);
+    source->file = file;
+}
+
 void stderr_source_note_exit(struct stderr_source *source, struct services *services, uint64_t time)
 {
     if (source->kind != STDERR_CONTAINER_LOG || source->ended)
         return;
-    /* The log may be removed with its container. */
-    source->file = open_log(source, services);
+    stderr_source_keep_log(source, services);
     source->ended = clock_to_wall(time);
 
     uint64_t now = clock_now();

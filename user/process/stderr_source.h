@@ -14,7 +14,7 @@ enum stderr_kind {
 
 struct stderr_source {
     enum stderr_kind kind;
-    int file;               /* the file or terminal; for a log, -1 until the process has ended */
+    int file;               /* the file or terminal; for a log, -1 until there is trouble */
     uint64_t device, inode; /* of what its stderr was when that was last examined */
     unsigned attempts;      /* to find the log behind that pipe */
     uint64_t process_key;   /* of the terminal's row in BPF */
@@ -38,6 +38,8 @@ void stderr_source_find_stdout(struct stderr_source *source, const struct stderr
 void stderr_source_read_stdout(const struct stderr_source *source, const struct stderr_source *of_stderr,
                                struct services *services, struct stderr_text *text);
 
+/* Holds a container's log open, because it may be removed with its container before it has been read. */
+void stderr_source_keep_log(struct stderr_source *source, const struct services *services);
 /* Gives a container's runtime 100 ms from the exit at that time to write the last lines to its log. */
 void stderr_source_note_exit(struct stderr_source *source, struct services *services, uint64_t time);
 /* Whether the process has ended, and its last lines may still be on their way to the log. */
