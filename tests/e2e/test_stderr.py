@@ -197,6 +197,30 @@ def test_words_that_reach_the_log_after_the_exit_are_kept_and_older_ones_are_not
     assert node.final_incident()["stderr"] == ["its last words"]
 
 
+def test_a_log_that_is_removed_before_the_exit_is_handled_is_still_read(node):
+    node.start_agent(*AUTO, "--host-root", node.directory)
+    runtime = Runtime(node, "docker")
+    job = runtime.start("launch(b'fault:700', times=2)", "wait()", ABORT).proceed()
+
+    node.await_incident()
+    runtime.write("stderr", "its last words\n")
+    runtime.log.unlink()
+    job.waiting().proceed().finish()
+    assert node.final_incident()["stderr"] == ["its last words"]
+
+
+def test_the_log_of_a_container_whose_pid_docker_has_yet_to_record_is_read(node):
+    node.start_agent(*AUTO, "--host-root", node.directory)
+    runtime = Runtime(node, "docker")
+    runtime.record(0)
+    command = ["unshare", "--pid", "--fork", "/usr/bin/python3", *SCRIPT, "ctypes.string_at(8)"]
+    job = settle(node, node.keep(Process(inside([runtime.pod.cgroup], command), env=ENV)))
+
+    runtime.write("stderr", "its last words\n")
+    job.proceed().finish()
+    assert node.final_incident()["stderr"] == ["its last words"]
+
+
 @pytest.mark.parametrize("script", ['exec "$@" 2>&1', 'exec "$@" 2> >(cat)', '"$@" 2> >(cat); exit'])
 def test_the_log_is_not_read_for_a_stderr_that_leads_elsewhere(node, script):
     node.start_agent(*AUTO, "--host-root", node.directory)
@@ -314,6 +338,50 @@ def test_a_rank_that_takes_its_job_down_is_blamed_with_its_exception(node):
     for rank in ranks:
         rank.proceed().finish()
     assert node.final_incident()["summary"] == "Rank 0 exited with status 1: KeyError: 'label'"
+
+
+GAVE_UP = "raise RuntimeError('Connection closed by peer [192.0.2.1]:1')"
+TAGGED_HOOK = "sys.excepthook = lambda *_: os.write(2, TEXT.replace('> ', '[rank1]: ').encode())"
+TEXT = f'> {TRACEBACK}\n>   File "train.py", line 16, in load\n> KeyError: 7\n'
+WAIT_AT_EXIT = "import atexit; atexit.register(wait)"
+# Each leaves a traceback in rank 1's stderr, and then waits.
+TRACEBACKS = {
+    "uncaught, on a pipe": ([WAIT_AT_EXIT, "{}[7]"], False, True),
+    "uncaught, by PyTorch's hook": ([f"TEXT = {TEXT!r}", TAGGED_HOOK, WAIT_AT_EXIT, "{}[7]"], True, True),
+    "handled": ([say(TEXT.replace("> ", "")), "wait()"], True, False),
+}
+
+
+def end_after_its_traceback(node, name):
+    statements, has_file, _ = TRACEBACKS[name]
+    streams = {"stderr": node.keep((node.directory / "log").open("w"))} if has_file else {}
+    node.start_agent(*AUTO)
+    peer = start(node, GAVE_UP, env={"RANK": "0"})
+    rank = start(node, *statements, env={"RANK": "1"}, **streams)
+    return peer, rank.proceed().waiting()
+
+
+@pytest.mark.parametrize("name", TRACEBACKS)
+def test_a_rank_that_is_ended_while_it_exits_outranks_its_victim_only_if_nothing_caught_its_bug(node, name):
+    peer, rank = end_after_its_traceback(node, name)
+
+    peer.proceed().finish()
+    rank.popen.terminate()
+    assert rank.finish() == -signal.SIGTERM
+    incident = node.final_incident()
+    if TRACEBACKS[name][2]:
+        assert (incident["process"]["rank"], incident["rule"]) == (1, "program_error")
+        assert incident["summary"].startswith("Rank 1 failed: KeyError")
+    else:
+        assert (incident["process"]["rank"], incident["blame"]) == (0, "unknown")
+
+
+def test_an_uncaught_exception_in_a_job_that_is_being_ended_is_no_incident(node):
+    for process in end_after_its_traceback(node, "uncaught, on a pipe"):
+        process.popen.terminate()
+        process.finish()
+
+    assert node.final_incidents() == []
 
 
 def test_off_removes_every_probe_and_on_brings_back_the_right_one(node):

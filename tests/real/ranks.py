@@ -1,5 +1,6 @@
 """ranks.py LIBCUDA TROUBLE: a gloo job whose ranks also call the stand-in driver. Rank 2 has the trouble."""
 
+import atexit
 import ctypes
 import os
 import sys
@@ -12,7 +13,13 @@ cuda = ctypes.CDLL(sys.argv[1])
 
 
 def load_batch(trouble):
-    if trouble == "exception":
+    if trouble == "slow exit":
+        atexit.register(time.sleep, 600)
+        atexit.register(dist.destroy_process_group)
+    # Left to Python's shutdown, a gloo thread that needs Python aborts one such exit in four under load.
+    if trouble == "quick exit":
+        atexit.register(os._exit, 1)
+    if trouble in ("exception", "slow exit", "quick exit"):
         raise KeyError("label")
     if trouble == "hang":
         time.sleep(600)

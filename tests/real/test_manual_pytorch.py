@@ -20,7 +20,7 @@ def train(node, scenario):
 
 def test_the_readmes_first_try(node):
     torchrun = [CACHE / "torch/bin/python", "-m", "torch.distributed.run", "--master-addr=127.0.0.1"]
-    ranks = ["--nproc-per-node=3", REPOSITORY / "tests/real/ranks.py", LIBCUDA, "exception"]
+    ranks = ["--nproc-per-node=3", REPOSITORY / "tests/real/ranks.py", LIBCUDA, "quick exit"]
     env = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 
     assert node.start(*ISOLATE, *torchrun, *ranks, env=env, **into_log(node)).finish() == 1

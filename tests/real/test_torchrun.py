@@ -39,6 +39,14 @@ def test_failed_job_is_one_incident_with_the_first_rank_on_top(node, trouble, ki
     ]
 
 
+def test_a_rank_that_closes_its_connections_and_is_ended_before_it_exits_is_still_the_cause(node):
+    node.start_agent("--escalate", "off")
+
+    assert torchrun(node, "slow exit").finish() == 1
+    incident = node.final_incident()
+    assert (incident["summary"], incident["blame"]) == ("Rank 2 failed: KeyError: 'label'", "software")
+
+
 def test_hung_job_names_the_odd_rank_and_its_python_line(node):
     node.start_agent("--hang-after", "2s")
     job = torchrun(node, "hang")

@@ -137,6 +137,14 @@ static bool is_planned_end(const struct failure_detector *detector, const struct
            (is_recent(detector->request, end) && is_request_to_end(detector->request->header.signal));
 }
 
+/* A rank that closes its connections on its way out lets a peer fail first, and the launcher then ends it. */
+static bool was_exiting_of_bug(const struct failure_detector *detector, const struct process_event *end)
+{
+    return WIFSIGNALED(end->header.code) && detector->says_program_error &&
+           (detector->says_uncaught ||
+            (detector->exception_at && end->header.time_ns - detector->exception_at <= RECOVERY_TIME));
+}
+
 static bool uses_device(const struct process_event *end)
 {
     return end->state.announced || end->state.progress || end->state.memory.allocs;
@@ -163,6 +171,8 @@ static bool on_exit_status(struct failure_detector *detector, const struct proce
 
     if (end->header.flags & OOM_VICTIM && (!kill || kill->header.flags & FROM_KERNEL) && WIFSIGNALED(status))
         return conclude(FINDING_HOST_OOM, kill ? kill : end, finding);
+    if (is_planned_end(detector, end) && was_exiting_of_bug(detector, end))
+        return conclude(FINDING_EXITED, end, finding);
     if (is_planned_end(detector, end))
         return conclude(FINDING_ENDED, detector->request ? detector->request : kill ? kill : end, finding);
     if (!status)
@@ -225,6 +235,8 @@ bool failure_observe(struct failure_detector *detector, struct process_event *ev
 
     if (kind == EVENT_RECOVERED && detector->has_faulted)
         failure_clear(detector);
+    if (kind == EVENT_EXCEPTION)
+        detector->exception_at = event->header.time_ns;
     process_event_keep(kind == EVENT_INIT_FAILED    ? &detector->failed_init
                        : kind == EVENT_MISMATCH     ? &detector->mismatch
                        : kind == EVENT_ERROR_NAMED  ? &detector->named_error

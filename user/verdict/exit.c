@@ -37,9 +37,10 @@ static bool has_succeeded(const struct facts *facts)
     return !facts->member->wait_status;
 }
 
+/* A process that the signal itself ended is judged here only if it had failed before. */
 static bool was_asked_to_end(const struct facts *facts)
 {
-    return facts->member->cause.flags & AFTER_SIGTERM;
+    return facts->member->cause.flags & AFTER_SIGTERM && WIFEXITED(facts->member->wait_status);
 }
 
 /* Without the driver's own code, it is not known whether the library or an earlier kernel failed. */
@@ -99,7 +100,7 @@ void verdict_on_exit(const struct facts *facts, struct verdict *verdict)
     const struct last_words *words = member_words(member);
     bool quotes = member->wait_status && *words->quote;
 
-    if (facts->files && (!member->has_ended || WIFSIGNALED(member->wait_status)))
+    if ((facts->files && !member->has_ended) || WIFSIGNALED(member->wait_status))
         verdict_say(verdict, "%s failed", facts->subject);
     else
         verdict_say(verdict, "%s exited with status %d", facts->subject, WEXITSTATUS(member->wait_status));
