@@ -9,6 +9,15 @@
 
 #define MAX_THREADS 16384
 
+#define HASH_TABLE(name, key_type, value_type, entries)                                                      \
+    struct {                                                                                                 \
+        __uint(type, BPF_MAP_TYPE_HASH);                                                                     \
+        __uint(map_flags, BPF_F_NO_PREALLOC);                                                                \
+        __uint(max_entries, entries);                                                                        \
+        __type(key, key_type);                                                                               \
+        __type(value, value_type);                                                                           \
+    } name __weak SEC(".maps")
+
 /* The registers that the task had when it last entered the kernel. `typed` is the same task as the verifier
  * knows it, or NULL for the current task. */
 __hidden struct pt_regs *user_registers(struct task_struct *task, struct task_struct *typed);
@@ -66,14 +75,7 @@ __u64 cookie_from_path(void);
 #define find_mapping(address, function, argument) ((void)(function), false)
 
 /* The key is the task's address, because a thread's id changes at exec. */
-#define THREAD_TABLE(name, value_type, entries)                                                              \
-    struct {                                                                                                 \
-        __uint(type, BPF_MAP_TYPE_HASH);                                                                     \
-        __uint(map_flags, BPF_F_NO_PREALLOC);                                                                \
-        __uint(max_entries, entries);                                                                        \
-        __type(key, __u64);                                                                                  \
-        __type(value, value_type);                                                                           \
-    } name __weak SEC(".maps")
+#define THREAD_TABLE(name, value_type, entries) HASH_TABLE(name, __u64, value_type, entries)
 #define thread_row_of(table, typed_task)                                                                     \
     ({                                                                                                       \
         __u64 key;                                                                                           \

@@ -36,14 +36,6 @@ enum {
 #define SIG_DFL 0
 #define SEND_SIG_PRIV 1
 
-#define HASH_TABLE(name, key_type, value_type, entries)                                                      \
-    struct {                                                                                                 \
-        __uint(type, BPF_MAP_TYPE_HASH);                                                                     \
-        __uint(map_flags, BPF_F_NO_PREALLOC);                                                                \
-        __uint(max_entries, entries);                                                                        \
-        __type(key, key_type);                                                                               \
-        __type(value, value_type);                                                                           \
-    } name __weak SEC(".maps")
 #define PID_TABLE(name, value_type, entries) HASH_TABLE(name, __u32, value_type, entries)
 
 #define RING(name, bytes)                                                                                    \

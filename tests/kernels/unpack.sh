@@ -58,14 +58,12 @@ unpack_kernel() {
 
 [ "$(cat "$guest/.complete" 2>/dev/null)" != "$recipe" ] || exit 0
 echo "Unpacking Debian's kernels and packages for $architecture" >&2
+mirror=$("$(dirname "$0")/../debian_mirror.sh")
 mkdir -p "$guest"
 cd "$guest"
 rm -rf .complete apt kernel root root.img
 mkdir -p apt/lists/partial apt/archives/partial
 touch apt/status
-apt-get -qq update
-# shellcheck disable=SC2016
-mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
 {
     cat /etc/apt/sources.list 2>/dev/null || true
     echo "deb $mirror bullseye main"

@@ -8,9 +8,7 @@ recipe=$(sha256sum <"$0")
 
 # shellcheck source=/dev/null
 release=$(. /etc/os-release && echo "$VERSION_CODENAME")
-apt-get -qq update
-# shellcheck disable=SC2016
-mirror=$(apt-get indextargets --format '$(REPO_URI)' "Release: $release" 'Label: Debian' | sed -n 1p)
+mirror=$("$(dirname "$0")/../debian_mirror.sh")
 
 apt() {
     apt-get -qq -o "Dir::Etc::sourcelist=$place/apt/sources.list" -o "Dir::Etc::sourceparts=$place/apt/none" \

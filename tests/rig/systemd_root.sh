@@ -8,9 +8,7 @@ recipe=$(sha256sum <"$0")
 
 # shellcheck source=/dev/null
 release=$(. /etc/os-release && echo "$VERSION_CODENAME")
-apt-get -qq update
-# shellcheck disable=SC2016
-mirror=$(apt-get indextargets --format '$(REPO_URI)' "Release: $release" 'Label: Debian' | sed -n 1p)
+mirror=$("$(dirname "$0")/../debian_mirror.sh")
 # The released package depends on these.
 libraries=libbpf1,libdw1,libcjson1,libsqlite3-0,libevent-extra-2.1-7,libyajl2,libcurl4
 

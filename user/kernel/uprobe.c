@@ -46,7 +46,8 @@ static int attach_perf(struct uprobes *uprobes, const struct kernel *kernel,
         bool is_basic = kernel_is_basic(kernel);
         char path[COOKIE_PATH_BYTES + FD_PATH_BYTES];
 
-        prefix_with_cookie(path, cookie, all->path);
+        if (is_basic)
+            prefix_with_cookie(path, cookie, all->path);
 
         LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = is_basic ? 0 : cookie,
                     .retprobe = all->at_return);
