@@ -21,6 +21,7 @@ from rig.process import PATIENCE, Process, extent_of, wait_for
 CHATTER = "for n in range(1, 901): os.write(2, b'line %d\\n' % n)"
 SECRET = say("token hf_abcdef123\n")
 ABORT = "os.abort()"
+PYTHON = "/usr/bin/python3"
 NO_GPU = {"SIM_INIT_RESULT": "100", "SIM_CONTEXT_RESULT": "100"}
 TRACEBACK = "Traceback (most recent call last):"
 
@@ -157,7 +158,7 @@ class Runtime:
         return (self.folder / ("pidfile" if self.name == "cri-o" else "init.pid")).write_text(str(pid))
 
     def start(self, *statements, script='exec "$@"'):
-        command = ["bash", "-c", f"read; {script}", "bash", "/usr/bin/python3", *SCRIPT, *statements]
+        command = ["bash", "-c", f"read; {script}", "bash", PYTHON, *SCRIPT, *statements]
         job = self.node.keep(Process(inside([self.pod.cgroup], command), env=ENV))
         self.record(job.pid)
         job.popen.stdin.write(b"\n")
@@ -213,7 +214,7 @@ def test_the_log_of_a_container_whose_pid_docker_has_yet_to_record_is_read(node)
     node.start_agent(*AUTO, "--host-root", node.directory)
     runtime = Runtime(node, "docker")
     runtime.record(0)
-    command = ["unshare", "--pid", "--fork", "/usr/bin/python3", *SCRIPT, "ctypes.string_at(8)"]
+    command = ["unshare", "--pid", "--fork", PYTHON, *SCRIPT, "ctypes.string_at(8)"]
     job = settle(node, node.keep(Process(inside([runtime.pod.cgroup], command), env=ENV)))
 
     runtime.write("stderr", "its last words\n")
@@ -327,8 +328,10 @@ def test_an_uncaught_exception_is_kept_with_no_probe_on_a_pipe(node, statement):
 
     assert not probes_writes(job.pid)
     job.proceed().finish()
-    lines = node.final_incident()["stderr"]
-    assert (lines[0], lines[-1]) == (TRACEBACK, EXCEPTIONS[statement])
+    incident = node.final_incident()
+    assert (incident["stderr"][0], incident["stderr"][-1]) == (TRACEBACK, EXCEPTIONS[statement])
+    is_bug = statement.startswith(("raise KeyError", "raise ValueError"))
+    assert incident["rule"] == ("abort_after_exception" if is_bug else "unexplained_signal")
 
 
 def test_a_rank_that_takes_its_job_down_is_blamed_with_its_exception(node):
@@ -343,12 +346,13 @@ def test_a_rank_that_takes_its_job_down_is_blamed_with_its_exception(node):
 GAVE_UP = "raise RuntimeError('Connection closed by peer [192.0.2.1]:1')"
 TAGGED_HOOK = "sys.excepthook = lambda *_: os.write(2, TEXT.replace('> ', '[rank1]: ').encode())"
 TEXT = f'> {TRACEBACK}\n>   File "train.py", line 16, in load\n> KeyError: 7\n'
-WAIT_AT_EXIT = "import atexit; atexit.register(wait)"
+WAIT_THEN_DIE = "wait(); os.kill(os.getpid(), 9)"
+WAIT_AT_EXIT = f"import atexit; atexit.register(exec, {WAIT_THEN_DIE!r}, globals())"
 # Each leaves a traceback in rank 1's stderr, and then waits.
 TRACEBACKS = {
     "uncaught, on a pipe": ([WAIT_AT_EXIT, "{}[7]"], False, True),
     "uncaught, by PyTorch's hook": ([f"TEXT = {TEXT!r}", TAGGED_HOOK, WAIT_AT_EXIT, "{}[7]"], True, True),
-    "handled": ([say(TEXT.replace("> ", "")), "wait()"], True, False),
+    "handled": ([say(TEXT.replace("> ", "")), WAIT_THEN_DIE], True, False),
 }
 
 
@@ -362,18 +366,35 @@ def end_after_its_traceback(node, name):
 
 
 @pytest.mark.parametrize("name", TRACEBACKS)
-def test_a_rank_that_is_ended_while_it_exits_outranks_its_victim_only_if_nothing_caught_its_bug(node, name):
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_rank_that_is_ended_as_it_exits_outranks_its_victim_if_nothing_caught_its_bug(node, name, ending):
     peer, rank = end_after_its_traceback(node, name)
 
     peer.proceed().finish()
-    rank.popen.terminate()
-    assert rank.finish() == -signal.SIGTERM
+    # The test is outside the job, and a SIGKILL from there would be a failure of its own.
+    rank.proceed() if ending == signal.SIGKILL else rank.popen.terminate()
+    assert rank.finish() == -ending
     incident = node.final_incident()
     if TRACEBACKS[name][2]:
         assert (incident["process"]["rank"], incident["rule"]) == (1, "program_error")
         assert incident["summary"].startswith("Rank 1 failed: KeyError")
     else:
         assert (incident["process"]["rank"], incident["blame"]) == (0, "unknown")
+
+
+def test_a_rank_that_is_ended_is_not_blamed_for_an_earlier_runs_traceback_in_its_file(node):
+    node.start_agent(*AUTO)
+    log = node.keep((node.directory / "log").open("a"))
+    peer = start(node, GAVE_UP, env={"RANK": "0"})
+    printing = ["sh", "-c", 'printf %s "$0" >&2; exec "$@"', TEXT.replace("> ", "[rank1]: ")]
+    rank = settle(node, node.start(*printing, PYTHON, *SCRIPT, env=ENV | {"RANK": "1"}, stderr=log))
+
+    peer.proceed().finish()
+    rank.popen.terminate()
+    rank.finish()
+    incident = node.final_incident()
+    assert (incident["process"]["rank"], incident["blame"]) == (0, "unknown")
+    assert "KeyError: 7" in str(incident["processes"][1])
 
 
 def test_an_uncaught_exception_in_a_job_that_is_being_ended_is_no_incident(node):
@@ -387,7 +408,7 @@ def test_an_uncaught_exception_in_a_job_that_is_being_ended_is_no_incident(node)
 def test_off_removes_every_probe_and_on_brings_back_the_right_one(node):
     node.start_agent(*AUTO)
     job = start(node, "name_error(700)", "wait()")
-    python = os.path.realpath("/usr/bin/python3")
+    python = os.path.realpath(PYTHON)
 
     def probes_exceptions():
         with open(f"/proc/{job.pid}/mem", "rb", 0) as memory:

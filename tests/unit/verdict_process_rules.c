@@ -39,6 +39,11 @@ static void in_driver(struct member *member)
     TEXT_COPY(member->stacks.items->frames->module, "libcuda.so.1");
 }
 
+static void uncaught(struct member *member)
+{
+    member->is_exception_uncaught = true;
+}
+
 static void machine_check(struct member *member)
 {
     member->cause.code = BUS_MCEERR_AR;
@@ -106,6 +111,10 @@ static void crashes(void **state)
         {"failed_check",
          "free(): invalid",
          {CRASH(SIGABRT, "free(): invalid pointer\n")},
+         {CRASH(SIGABRT, RAISES("KeyError: 1"))}},
+        {"abort_after_exception",
+         "it raised KeyError at train.py:40",
+         {CRASH(SIGABRT, RAISES("KeyError: 1") "terminate called without an active exception\n"), uncaught},
          {CRASH(SIGABRT, RAISES("KeyError: 1"))}},
         {"unexplained_signal",
          "aborted on the host (SIGABRT)",

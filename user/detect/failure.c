@@ -137,17 +137,18 @@ static bool is_planned_end(const struct failure_detector *detector, const struct
            (is_recent(detector->request, end) && is_request_to_end(detector->request->header.signal));
 }
 
-/* A rank that closes its connections on its way out lets a peer fail first, and the launcher then ends it. */
-static bool was_exiting_of_bug(const struct failure_detector *detector, const struct process_event *end)
-{
-    return WIFSIGNALED(end->header.code) && detector->says_program_error &&
-           (detector->says_uncaught ||
-            (detector->exception_at && end->header.time_ns - detector->exception_at <= RECOVERY_TIME));
-}
-
 static bool uses_device(const struct process_event *end)
 {
     return end->state.announced || end->state.progress || end->state.memory.allocs;
+}
+
+/* A rank that closes its connections on its way out lets a peer fail first, and the launcher then ends it. */
+static bool conclude_ended(const struct failure_detector *detector, const struct process_event *cause,
+                           const struct process_event *end, struct finding *finding)
+{
+    return detector->has_uncaught_bug && WIFSIGNALED(end->header.code)
+               ? conclude(FINDING_EXITED, end, finding)
+               : conclude(FINDING_ENDED, cause, finding);
 }
 
 static bool on_death_by_signal(const struct failure_detector *detector, const struct process_event *end,
@@ -160,7 +161,8 @@ static bool on_death_by_signal(const struct failure_detector *detector, const st
     bool is_own_doing =
         flags & FROM_OWN_JOB || (flags & FROM_ANCESTOR && end->header.forked_from && !uses_device(end));
 
-    return conclude(is_own_doing ? FINDING_ENDED : FINDING_KILLED, signal ? signal : end, finding);
+    return is_own_doing ? conclude_ended(detector, signal ?: end, end, finding)
+                        : conclude(FINDING_KILLED, signal ?: end, finding);
 }
 
 static bool on_exit_status(struct failure_detector *detector, const struct process_event *end,
@@ -171,10 +173,8 @@ static bool on_exit_status(struct failure_detector *detector, const struct proce
 
     if (end->header.flags & OOM_VICTIM && (!kill || kill->header.flags & FROM_KERNEL) && WIFSIGNALED(status))
         return conclude(FINDING_HOST_OOM, kill ? kill : end, finding);
-    if (is_planned_end(detector, end) && was_exiting_of_bug(detector, end))
-        return conclude(FINDING_EXITED, end, finding);
     if (is_planned_end(detector, end))
-        return conclude(FINDING_ENDED, detector->request ? detector->request : kill ? kill : end, finding);
+        return conclude_ended(detector, detector->request ?: kill ?: end, end, finding);
     if (!status)
         return false;
     /* BPF sends a handled signal with no fatal one after it only if its handler ended the process. */
@@ -235,8 +235,6 @@ bool failure_observe(struct failure_detector *detector, struct process_event *ev
 
     if (kind == EVENT_RECOVERED && detector->has_faulted)
         failure_clear(detector);
-    if (kind == EVENT_EXCEPTION)
-        detector->exception_at = event->header.time_ns;
     process_event_keep(kind == EVENT_INIT_FAILED    ? &detector->failed_init
                        : kind == EVENT_MISMATCH     ? &detector->mismatch
                        : kind == EVENT_ERROR_NAMED  ? &detector->named_error

@@ -15,10 +15,8 @@ struct failure_detector {
     bool says_no_memory;         /* it lacked device memory */
     bool says_other_than_memory; /* it raised an exception that has nothing to do with memory */
     bool says_own_bug;           /* and that is of a type, such as KeyError, which reports no failed call */
-    bool says_program_error;     /* it raised an exception that points at the program or its input */
-    bool says_uncaught;          /* the text shows that nothing caught that */
+    bool has_uncaught_bug;
     bool has_panicked;
-    uint64_t exception_at; /* when Python last displayed an uncaught exception; or zero */
     /* These events prove nothing alone, and are kept until it is known how the process ends. */
     struct process_event *failed_init;
     struct process_event *mismatch;

@@ -205,7 +205,6 @@ static void judge_exception(const struct traceback *traceback, const struct line
     if (!words->kind && !mentions_device && is_program_exception(traceback->exception))
         words->kind = WORDS_PROGRAM_ERROR;
     words->is_unrelated_to_device = !mentions_device && words->kind != WORDS_DEVICE_MEMORY;
-    words->is_uncaught = traceback->has_rank_tag;
     words->line = traceback->line;
     TEXT_COPY(words->exception, traceback->exception);
     TEXT_COPY(words->file, traceback->file);

@@ -37,7 +37,6 @@ struct last_words {
     char exception[QUOTE_BYTES];
     char file[200], function[64];
     unsigned line;
-    bool is_uncaught;            /* its text shows that nothing caught it */
     bool is_unrelated_to_device; /* there is one, and nothing in it is about a device or its memory */
 };
 

@@ -54,7 +54,6 @@ static void begin(struct reader *reader, const char *line, const char *start, co
     snprintf(reader->prefix, sizeof(reader->prefix), "%.*s", (int)(start - line), line);
     reader->current =
         (struct traceback){.chain = reader->is_chained ? reader->current.chain ?: place : place};
-    reader->current.has_rank_tag = strstr(reader->prefix, "[rank") && strstr(reader->prefix, "]:");
     reader->is_chained = false;
 }
 

@@ -12,7 +12,6 @@ struct traceback {
      * none. */
     char file[200], function[64];
     unsigned line;
-    bool has_rank_tag; /* PyTorch's hook for uncaught exceptions printed it */
     const char *chain; /* where the first of the tracebacks that led to this one begins in the text */
     const char *end;   /* of the exception's first line */
 };

@@ -148,6 +148,12 @@ const struct last_words *member_words(const struct member *member)
                                                                      : &member->stderr_words;
 }
 
+bool member_has_uncaught_bug(const struct member *member)
+{
+    return member->is_exception_uncaught && member_words(member) == &member->stderr_words &&
+           member->stderr_words.kind == WORDS_PROGRAM_ERROR;
+}
+
 bool member_has_unclear_fault(const struct member *member)
 {
     const struct code *code;

@@ -78,6 +78,7 @@ struct member {
     struct log_excerpt log;
     char stderr_tail[STDERR_TAIL + 1];
     struct last_words stderr_words, stdout_words;
+    bool is_exception_uncaught;   /* the one in stderr_words is known to be its own, and to have ended it */
     struct comm_error comm_error; /* in its output */
     struct history history;
     struct evidence_set evidence;
@@ -101,6 +102,8 @@ void member_set_cause(struct member *member, const struct process_event *cause);
 void member_set_output(struct member *member, const char *stderr_tail, const char *stdout_tail);
 /* Those of stderr, unless stdout tells more. */
 const struct last_words *member_words(const struct member *member);
+/* Whether Python was shutting down after an exception that points at the program or its input. */
+bool member_has_uncaught_bug(const struct member *member);
 /* Whether the process ended because another one did not answer or went away. */
 bool member_gave_up_on_peer(const struct member *member);
 /* Whether its device gave an error that says nothing of who is at fault, as one that waits for a peer does.

@@ -66,8 +66,7 @@ static void judge_last_words(struct failure_detector *detector, const struct col
     detector->says_other_than_memory = words->is_unrelated_to_device;
     detector->says_own_bug =
         words->kind == WORDS_PROGRAM_ERROR && !text_starts(words->exception, "AssertionError");
-    detector->says_program_error = words->kind == WORDS_PROGRAM_ERROR && *words->exception;
-    detector->says_uncaught = words->is_uncaught;
+    detector->has_uncaught_bug = member_has_uncaught_bug(member);
     detector->has_panicked = words->kind == WORDS_PANIC;
     member_free(member);
 }

@@ -1,5 +1,8 @@
 #include "monitor/collector.h"
 
+#include <stdio.h>
+#include <string.h>
+
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -66,6 +69,18 @@ void collector_describe_stall(struct collector *collector, struct threads *threa
     RUN_CHECKS(collector, on_stall, member);
 }
 
+/* Only PyTorch's hook for uncaught exceptions puts the rank before the lines. A forked worker inherits the
+ * rank and the stderr, and an earlier run of the rank may have written to the same file. */
+static bool is_uncaught(const struct process *process, const struct member *member)
+{
+    char line[QUOTE_BYTES + 32];
+
+    snprintf(line, sizeof(line), "[rank%s]: %s", member->identity.rank, member->stderr_words.exception);
+    return stderr_tail_has_uncaught(&process->stderr_tail, process->services) ||
+           ((!process->state.forked_from || process->state.announced) && strstr(member->stderr_tail, line) &&
+            !stderr_source_may_have_had(&process->stderr_tail.source, line));
+}
+
 void collector_read_output(const struct collector *collector, struct member *member)
 {
     const struct process *process = collector->process;
@@ -74,6 +89,7 @@ void collector_read_output(const struct collector *collector, struct member *mem
     stderr_tail_read(&process->stderr_tail, process->services, of_stderr);
     stderr_tail_read_stdout(&process->stderr_tail, process->services, of_stdout);
     member_set_output(member, of_stderr, of_stdout);
+    member->is_exception_uncaught = *member->stderr_words.exception && is_uncaught(process, member);
 }
 
 /* Returns false if the member must not be submitted. */

@@ -57,6 +57,7 @@ static void open_file(struct stderr_source *source, int location, const struct s
     source->file = file_open_regular(AT_FDCWD, path);
     if (source->file >= 0)
         source->kind = STDERR_FILE;
+    source->first_size = status->st_size;
     source->since = written + FILE_TIME_ERROR < clock_to_wall(not_before) ? status->st_size : 0;
 }
 
@@ -218,6 +219,17 @@ void stderr_source_read(const struct stderr_source *source, struct services *ser
         read_terminal(source, services->kernel, text);
     else if (source->kind == STDERR_CONTAINER_LOG)
         read_log(source, services, false, text);
+}
+
+bool stderr_source_may_have_had(const struct stderr_source *source, const char *words)
+{
+    struct stderr_text text = {0};
+
+    if (source->kind != STDERR_FILE)
+        return false;
+    text.size =
+        read_end(source->file, (off_t)source->first_size, text.bytes, sizeof(text.bytes), &text.is_cut);
+    return !memmem(text.bytes, text.size, words, strlen(words));
 }
 
 void stderr_source_read_stdout(const struct stderr_source *source, const struct stderr_source *of_stderr,

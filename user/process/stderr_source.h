@@ -19,6 +19,7 @@ struct stderr_source {
     unsigned attempts;      /* to find the log behind that pipe */
     uint64_t process_key;   /* of the terminal's row in BPF */
     uint64_t since; /* the first byte to keep of a file or terminal, or the instant of the log's first line */
+    uint64_t first_size;   /* of the file, when it was found */
     uint64_t ended, until; /* for a log, the wall times of the exit and of the last line; or zero */
     char *log_path;        /* below --host-root */
 };
@@ -30,6 +31,8 @@ void stderr_source_find(struct stderr_source *source, struct services *services,
                         uint64_t process_key, bool only_files);
 void stderr_source_read(const struct stderr_source *source, struct services *services,
                         struct stderr_text *text);
+/* False if the words, which a reading has given, are known to have been written since it was found. */
+bool stderr_source_may_have_had(const struct stderr_source *source, const char *words);
 
 /* The same for stdout, which has a source of its own only if it is a regular file other than stderr's. A
  * container's log has both streams. */

@@ -181,6 +181,15 @@ void stderr_tail_read_stdout(const struct stderr_tail *tail, struct services *se
     stderr_text_finish(&raw, &tail->secrets, text);
 }
 
+/* An interactive Python lives on after one. */
+bool stderr_tail_has_uncaught(const struct stderr_tail *tail, struct services *services)
+{
+    struct python_exception exception;
+
+    return tail->process_key && stderr_maps_read_exception(services->kernel, tail->process_key, &exception) &&
+           clock_now() < exception.time_ns + MINUTE;
+}
+
 bool stderr_tail_is_kept(const struct stderr_tail *tail, struct services *services)
 {
     return services_settings(services)->keeps_stderr &&

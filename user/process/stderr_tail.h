@@ -52,6 +52,8 @@ void stderr_tail_read(const struct stderr_tail *tail, struct services *services,
 /* The same for stdout, where that can be had with no probe of its own. */
 void stderr_tail_read_stdout(const struct stderr_tail *tail, struct services *services,
                              char text[STDERR_TAIL + 1]);
+/* Whether the probe has seen Python display an uncaught exception in the last minute. */
+bool stderr_tail_has_uncaught(const struct stderr_tail *tail, struct services *services);
 /* Whether the tail has the process's last words, at least from its first sign of trouble on. */
 bool stderr_tail_is_kept(const struct stderr_tail *tail, struct services *services);
 /* Whether the words are in the tail of stderr, or for an armed process in that of stdout. */

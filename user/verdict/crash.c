@@ -86,6 +86,11 @@ static bool has_failed_check(const struct facts *facts)
     return words->kind == WORDS_PROGRAM_ERROR && !*words->exception;
 }
 
+static bool aborted_after_bug(const struct facts *facts)
+{
+    return facts->member->cause.signal == SIGABRT && member_has_uncaught_bug(facts->member);
+}
+
 /* A loader's workers pass their batches through shared memory. */
 static bool has_loaders_bus_error(const struct facts *facts)
 {
@@ -130,6 +135,8 @@ const struct rule crash_rules[] = {
      "Restart the job on another node, and have this one checked.", doubt_explain},
     {"failed_check", has_failed_check, BLAME_SOFTWARE, NODE_KEEP,
      "one of its own checks failed, and no device error was seen", ADVICE_SOFTWARE, NULL},
+    {"abort_after_exception", aborted_after_bug, BLAME_SOFTWARE, NODE_KEEP, "", ADVICE_PROGRAM_ERROR,
+     exit_name_exception},
     {"unexplained_signal", NULL, BLAME_UNKNOWN, NODE_UNSAID,
      "no device error was seen, and the signal alone names no cause",
      "Read this process's log. If it fails again only on this node, drain the node.", NULL},
@@ -173,7 +180,7 @@ static void say_last_words(const struct member *member, struct verdict *verdict)
 {
     const struct last_words *words = member_words(member);
 
-    if (*words->exception && crashed_while_exiting(member)) {
+    if (*words->exception && (member_has_uncaught_bug(member) || crashed_while_exiting(member))) {
         verdict_go_private(verdict);
         verdict_say(verdict, " It was exiting already, and its last Python exception was %s",
                     words->exception);

@@ -59,7 +59,7 @@ static bool has_library_error(const struct facts *facts)
 }
 
 /* The reason leaves the node, so it names only a type that is one of Python's own. */
-static void name_exception(const struct facts *facts, struct verdict *verdict)
+void exit_name_exception(const struct facts *facts, struct verdict *verdict)
 {
     const struct last_words *words = member_words(facts->member);
     char place[96] = "";
@@ -83,15 +83,14 @@ const struct rule exit_rules[] = {
     RULE_TOLD_OF_MISMATCH,
     RULE_GAVE_UP_ON_PEER,
     {"program_error", has_program_error, BLAME_SOFTWARE, NODE_KEEP,
-     "one of its own checks failed, and no device error was seen",
-     "Fix the program or its input; read this process's log, not its peers'.", name_exception},
+     "one of its own checks failed, and no device error was seen", ADVICE_PROGRAM_ERROR, exit_name_exception},
     {"library_error", has_library_error, BLAME_UNKNOWN, NODE_UNSAID,
      "a library's error can come from its arguments, from too little memory, or from an earlier kernel's "
      "fault",
      "Run it again under `faultline run`, which sees the driver's own error.", NULL},
     {"error_status", NULL, BLAME_UNKNOWN, NODE_UNSAID,
      "no device error was seen, and the status alone names no cause", "Read this process's log.",
-     name_exception},
+     exit_name_exception},
 };
 
 void verdict_on_exit(const struct facts *facts, struct verdict *verdict)

@@ -10,8 +10,10 @@ verdict_writer verdict_on_exit, verdict_on_kill;
 /* For the rules of other tables that rest on a process's last words. */
 bool exit_gave_up_on_peer(const struct facts *facts);
 void exit_name_peer(const struct facts *facts, struct verdict *verdict);
+void exit_name_exception(const struct facts *facts, struct verdict *verdict);
 bool exit_was_told_of_mismatch(const struct facts *facts);
 
+#define ADVICE_PROGRAM_ERROR "Fix the program or its input; read this process's log, not its peers'."
 #define ADVICE_MISMATCH                                                                                      \
     "Find where the ranks take different paths, or differ in their data or settings. Then restart the job."
 
