@@ -2,6 +2,10 @@
 # Prints the address from which this machine gets Debian's own packages.
 set -euo pipefail
 
+# Guests are unpacked side by side, and apt-get fails rather than wait for its lists.
+exec 9<"$0"
+flock 9
+
 # shellcheck source=/dev/null
 release=$(. /etc/os-release && echo "$VERSION_CODENAME")
 apt-get -qq update >&2
