@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "export/outbox_message.h"
 
 #define OUTBOX_CAPACITY 2048
 
@@ -19,13 +20,6 @@ void outbox_close(struct outbox *outbox);
 
 /* The key becomes the file's name. Returns how many old messages were dropped to make room. */
 int outbox_put(struct outbox *outbox, const char *key, const cJSON *message, struct error *error);
-
-struct outbox_message {
-    char name[128];
-    uint64_t age;
-    uint64_t written; /* of a file, by the wall clock */
-    uint64_t serial;  /* of a message in memory, and otherwise zero */
-};
 
 /* Counts the messages, and finds the oldest. */
 size_t outbox_measure(struct outbox *outbox, struct outbox_message *oldest);

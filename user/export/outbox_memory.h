@@ -3,7 +3,8 @@
 
 #include <pthread.h>
 
-#include "export/outbox.h"
+#include "base/json.h"
+#include "export/outbox_message.h"
 
 #define OUTBOX_MEMORY_CAPACITY 256
 

@@ -78,7 +78,6 @@ struct member {
     struct log_excerpt log;
     char stderr_tail[STDERR_TAIL + 1];
     struct last_words stderr_words, stdout_words;
-    bool is_exception_uncaught;   /* the one in stderr_words is known to be its own, and to have ended it */
     struct comm_error comm_error; /* in its output */
     struct history history;
     struct evidence_set evidence;
@@ -90,6 +89,7 @@ struct member {
     uint64_t ended_at;
     int wait_status;
     bool has_ended;
+    bool is_exception_uncaught;  /* the one in stderr_words is known to be its own, and to have ended it */
     uint64_t losses[LOSS_KINDS]; /* events that the node lost while this process was monitored */
 };
 
