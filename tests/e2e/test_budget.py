@@ -1,6 +1,7 @@
 """The budget, and switching the probes off."""
 
 import json
+import time
 
 import pytest
 
@@ -85,6 +86,16 @@ def test_a_storm_loses_its_probe_and_gets_it_back_and_its_neighbour_never_does(n
     enough.touch()
     wait_for(lambda: not node.top(job.pid)["shed"])
     assert has_breakpoint(job.pid, LIBCUDA, symbol)
+
+
+def test_what_a_storm_pays_while_perf_uprobes_are_removed_is_charged_and_keeps_them_out(node):
+    node.start_agent("--escalate", "off", "--attach", "perf")
+    job, _ = start_hammering(node, "allocate_and_free")
+    wait_for(lambda: not has_breakpoint(job.pid, LIBCUDA, "cuMemAlloc_v2"))
+    traps = ledger_of(node, job.pid)["traps"]
+
+    time.sleep(20)  # By the meter's charges alone, they would be back within 12 s.
+    assert ledger_of(node, job.pid)["traps"] - traps < 100
 
 
 def test_a_storm_is_still_churn_and_its_ledger_is_partial(node):

@@ -22,6 +22,9 @@ struct uprobes {
     struct link links[];
 };
 
+/* Each field is atomic. */
+static struct perf_removals removals;
+
 /* See COOKIE_PATH_BYTES. */
 static void prefix_with_cookie(char path[COOKIE_PATH_BYTES + FD_PATH_BYTES], uint64_t cookie,
                                const char *file)
@@ -152,9 +155,22 @@ static void *close_link(void *argument)
 {
     struct link *link = argument;
 
-    bpf_link__destroy(link->perf);
     close_fd(&link->fd);
+    if (!link->perf)
+        return NULL;
+    __atomic_add_fetch(&removals.begun, 1, __ATOMIC_RELAXED);
+    bpf_link__destroy(link->perf);
+    __atomic_store_n(&removals.last_ended_at, clock_now(), __ATOMIC_RELAXED);
+    __atomic_add_fetch(&removals.ended, 1, __ATOMIC_RELEASE);
     return NULL;
+}
+
+struct perf_removals uprobes_perf_removals(void)
+{
+    uint64_t ended = __atomic_load_n(&removals.ended, __ATOMIC_ACQUIRE);
+
+    return (struct perf_removals){__atomic_load_n(&removals.begun, __ATOMIC_RELAXED), ended,
+                                  __atomic_load_n(&removals.last_ended_at, __ATOMIC_RELAXED)};
 }
 
 static void join_all(pthread_t *threads, size_t *count)

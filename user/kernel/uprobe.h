@@ -33,11 +33,20 @@ int uprobes_new(const struct kernel *kernel, int file, const struct probe *probe
 uint64_t uprobes_attach_time(const struct uprobes *uprobes);
 /* Blocks for about 100 ms, which is how long the kernel takes to close a link. */
 void uprobes_free(struct uprobes *uprobes);
-/* Frees the probes on a new thread, which is counted in *busy until it ends. The job stops paying for the
- * probes as soon as they begin to close. */
+/* Frees the probes on a new thread, which is counted in *busy until it ends. Unless they are perf uprobes,
+ * the job stops paying for them as soon as they begin to close. */
 void uprobes_free_later(struct uprobes *uprobes, unsigned *busy);
 /* Frees the groups in parallel, in about the time of one. */
 void uprobes_free_all(struct uprobes **groups, size_t count);
+
+/* The kernel removes perf uprobes one at a time, each in about 50 ms. Until then a probe still traps, but
+ * runs no program. These figures are of all the perf uprobes that have been freed. */
+struct perf_removals {
+    uint64_t begun, ended;
+    uint64_t last_ended_at;
+};
+
+struct perf_removals uprobes_perf_removals(void);
 
 /* Attaches the named BPF program to the file. The link's path is ignored. */
 int uprobes_with_program(const struct kernel *kernel, const char *program, int file, struct multi_link link,

@@ -25,8 +25,18 @@ static const struct {
     [SHED_MARKS] = {.name = "the marks library", .is_optional = true, .needs_long_runs = true},
 };
 
+/* Perf uprobes go on trapping while they are removed, where the meter does not see it. */
+struct removal {
+    double share;       /* of the process's time that the probes took; the most that was seen */
+    uint64_t began;     /* zero once its cost is known */
+    uint64_t ends_with; /* that many of the agent's removals; zero until the first poll */
+    uint64_t paid_at;   /* when the budget has covered that cost */
+};
+
 struct budget {
     bool is_sampling;
+    uint64_t restored_at;
+    struct removal removals[SHED_KINDS];
 };
 
 /* What would have to be shed to stop probing the call; SHED_KINDS if it is not probed. */
@@ -120,6 +130,35 @@ static void publish(struct budget *budget, struct process *process)
     process_publish(process);
 }
 
+static void begin_removal(struct removal *removal, double share)
+{
+    if (share > removal->share)
+        removal->share = share < 1 ? share : 1;
+    removal->began = removal->began ?: clock_now();
+    removal->ends_with = 0;
+}
+
+/* Takes the process to have gone on calling at the same rate. Returns whether the budget has covered that. */
+static bool pay_for_removal(struct removal *removal, struct process *process)
+{
+    struct perf_removals all = uprobes_perf_removals();
+
+    if (!removal->began)
+        return clock_now() >= removal->paid_at;
+    removal->ends_with = removal->ends_with ?: all.begun;
+    if (all.ended < removal->ends_with)
+        return false;
+
+    uint64_t length = all.last_ended_at > removal->began ? all.last_ended_at - removal->began : 0;
+    uint64_t cost = (uint64_t)(removal->share * (double)length);
+
+    process->probes.attach_ns += cost;
+    removal->paid_at = (removal->paid_at > removal->began ? removal->paid_at : removal->began) +
+                       cost * process->services->budget_stretch;
+    removal->began = 0;
+    return clock_now() >= removal->paid_at;
+}
+
 /* Optional probes go first, and then the costliest. */
 static unsigned choose_call_to_shed(const struct process *process, const uint64_t costs[MAX_APIS],
                                     uint64_t slack)
@@ -140,11 +179,11 @@ static unsigned choose_call_to_shed(const struct process *process, const uint64_
     return chosen;
 }
 
-static void shed(struct budget *budget, struct process *process)
+static void shed(struct budget *budget, struct process *process, uint64_t overran_at)
 {
     const struct meter *meter = &process->state.meter;
     uint64_t stretch = process->services->budget_stretch;
-    uint64_t costs[MAX_APIS], left = 0;
+    uint64_t costs[MAX_APIS], saved[SHED_KINDS] = {0}, left = 0;
     uint64_t span = meter->period_began > meter->recent_since ? meter->period_began - meter->recent_since : 0;
 
     if (!stretch)
@@ -154,19 +193,28 @@ static void shed(struct budget *budget, struct process *process)
 
     /* Half of the budget is left for the samples. Over a short span, a few calls prove nothing. */
     uint64_t slack = (span > SECOND / 2 ? span : SECOND / 2) / stretch / 2;
+    uint64_t since = meter->recent_since > budget->restored_at ? meter->recent_since : budget->restored_at;
+
     while (left > slack) {
         unsigned hottest = choose_call_to_shed(process, costs, slack);
 
         call_set_add(&process->probes.hot, hottest);
-        begin_shed(budget, process, shed_kind_of(&process->probes, hottest));
+
+        unsigned which = shed_kind_of(&process->probes, hottest);
+        uint64_t before = left;
+
+        begin_shed(budget, process, which);
         note_missed_calls(process, hottest);
-        if (shed_kind_of(&process->probes, hottest) == GROUP_LOG) {
+        if (which == GROUP_LOG) {
             probe_groups_skip_noisy(&process->probes, &process->state);
             costs[hottest] = 0;
         }
         left = 0;
         for (unsigned api = 0; api < MAX_APIS; api++)
             left += costs[api] = would_save(process, api) ? costs[api] : 0;
+        saved[which] += before - left;
+        begin_removal(&budget->removals[which],
+                      overran_at > since ? (double)saved[which] / (double)(overran_at - since) : 0);
     }
     probe_groups_apply(&process->probes, process->services, &process->target);
     publish(budget, process);
@@ -203,14 +251,17 @@ static void restore(struct budget *budget, struct process *process, bool at_once
 
         if (!shed_period_lasts(period))
             continue;
-        if (!period->paid_off && process->state.meter.paid_until <= now + SECOND / 10)
+        if (pay_for_removal(&budget->removals[which], process) && !period->paid_off &&
+            process->state.meter.paid_until <= now + SECOND / 10)
             period->paid_off = now;
         /* Probes stay out for twice the time that their cost took to pay off, so samples use half of the
          * budget. */
         if ((at_once && (which == GROUP_HOT || which == GROUP_LOG)) ||
             (period->paid_off && now - period->began >= shortest &&
-             now - period->paid_off >= period->paid_off - period->began))
+             now - period->paid_off >= period->paid_off - period->began)) {
+            budget->restored_at = now;
             end_shed(process, which);
+        }
     }
     publish(budget, process);
 }
@@ -218,7 +269,7 @@ static void restore(struct budget *budget, struct process *process, bool at_once
 static void on_event(void *state, struct collector *collector, struct process_event *event)
 {
     if (event->header.kind == EVENT_OVERRUN)
-        shed(state, collector->process);
+        shed(state, collector->process, event->header.time_ns);
     else if (event->header.kind == EVENT_ERROR_NAMED) /* the next call would show a fault behind that error */
         restore(state, collector->process, true);
 }
