@@ -26,6 +26,7 @@ DRIVERS = {
         SIM / "jumping/libcuda.so.1", {"LD_LIBRARY_PATH": str(SIM / "jumping")}
     ),
 }
+BASIC = ["--programs", "basic"]
 BUDGET = 0.5
 LOOKS_A_MINUTE = 4
 # The agent takes at most two samples a second.
@@ -102,6 +103,8 @@ def call_costs(library, offset):
         costs = {"bare": cost()}
         with agent(node, "--probes", "full", "--budget", "off"):
             costs["faultline"] = cost()
+        with agent(node, "--probes", "full", "--budget", "off", *BASIC):
+            costs["with the basic programs"] = cost()
         with empty_probes(node, loop.pid, library, [offset]):
             costs["an empty probe"] = cost()
         with bpftrace(node, loop.pid, f"uretprobe:{library}:{SYMBOL} {{ @[retval] = count(); }}") as tracer:
@@ -148,6 +151,9 @@ def run_side_by_side(kind, driver, milliseconds):
             shares["faultline"] = added(milliseconds)
             shares["its meter"] = 100 * (charged(node, job)[0] - before) / milliseconds
         if driver is NEWEST:
+            with agent(node, *BASIC):
+                ask(job, 8000 if kind == "storm" else 100)  # Perf uprobes take seconds to come out.
+                shares["with the basic programs"] = added(milliseconds)
             with agent(node, "--probes", "full"):
                 ask(job, 3000 if kind == "storm" else 100)
                 shares["--probes full"] = added(min(milliseconds, 1500))
@@ -265,7 +271,8 @@ def report_workloads():
         report_workload("training", name, 2000, 0.25 if is_newest else BUDGET)
         report_workload("decoding", name, 2000 if "libcuda" in name else 6000, 0.01 if is_newest else BUDGET)
     report_workload("storm", "libcuda 595", 6000, BUDGET)
-    report("A storm's start to its probes' removal", rounds(time_to_shed, "multi"), "ms")
+    for method in ("multi", "perf"):
+        report(f"A storm's start to its probes' removal, {method}", rounds(time_to_shed, method), "ms")
 
 
 def report_bystanders():
